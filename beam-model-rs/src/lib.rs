@@ -1,0 +1,1 @@
+//! Apache Beam's portability protos, gRPC clients and servers, and URN constants.

@@ -1,0 +1,1 @@
+//! Beam's wire formats: element boundaries, and conversion to and from Arrow.

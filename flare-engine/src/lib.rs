@@ -1,0 +1,1 @@
+//! Event time and scheduling, as synchronous state machines.

@@ -1,0 +1,1 @@
+//! Beam's Fn API services, and starting, watching and stopping SDK workers.

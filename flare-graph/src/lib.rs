@@ -1,0 +1,1 @@
+//! Turns a Beam pipeline into FlareDB's executable graph.

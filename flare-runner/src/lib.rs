@@ -1,0 +1,1 @@
+//! The flare binary: FlareDB's Job API, job driver and command line.
