@@ -1,1 +1,43 @@
 //! Turns a Beam pipeline into FlareDB's executable graph.
+//!
+//! [`plan()`] validates the pipeline, rewrites it, and fuses its transforms into stages. It does no
+//! I/O, and the same pipeline always gives the same [`Plan`]. [`Drawing`] shows a plan to people.
+
+mod assemble;
+mod coders;
+mod combine;
+mod descriptor;
+mod drawing;
+mod encoding;
+mod environments;
+mod error;
+mod fusion;
+mod graph;
+mod leaves;
+mod names;
+mod order;
+mod par_do;
+mod plan;
+
+use beam_model_rs::pipeline::{Components, Pipeline};
+
+pub use drawing::Drawing;
+pub use error::PlanError;
+pub use plan::{
+    Edge, EdgeId, GroupByKey, Node, NodeId, NodeKind, OutputTime, Plan, SideInput, SideInputAccess,
+    Splittable, WorkerStage,
+};
+
+/// Plans a pipeline, or says which transform is malformed or needs a feature that FlareDB lacks.
+pub fn plan(pipeline: &Pipeline) -> Result<Plan, PlanError> {
+    let no_components = Components::default();
+    let mut graph = graph::Graph::new(pipeline.components.as_ref().unwrap_or(&no_components));
+
+    let steps = leaves::collect(pipeline, &mut graph)?;
+    let steps = order::sort(steps)?;
+    leaves::refuse_unbounded(&steps, &graph)?;
+    let steps = par_do::keep_cogbk_with_readers(steps, &mut graph);
+    let mut steps = encoding::align(steps, &mut graph)?;
+    let environments = environments::merge(&mut steps, &graph)?;
+    assemble::assemble(&fusion::fuse(&steps), environments, &mut graph)
+}

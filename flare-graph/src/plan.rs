@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use beam_model_rs::fn_execution::ProcessBundleDescriptor;
 use beam_model_rs::pipeline::Environment;
 use flare_coders::ElementCoder;
+use flare_coders::wire::read_varint;
 
 /// An index into [`Plan::nodes`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -112,6 +113,8 @@ pub struct WorkerStage {
     pub steps: Vec<String>,
     /// Complete but for the endpoints.
     pub(crate) template: Box<ProcessBundleDescriptor>,
+    /// The coder id of each data port, by transform id.
+    pub(crate) port_coders: BTreeMap<String, String>,
 }
 
 /// A stored PCollection that a transform reads through the state API.
@@ -121,6 +124,22 @@ pub struct SideInput {
     pub side_input_id: String,
     pub edge: EdgeId,
     pub access: SideInputAccess,
+    pub(crate) bare_windows: bool,
+}
+
+impl SideInput {
+    /// The bytes by which the worker asks for a window, given those that the edge stores.
+    ///
+    /// They are the same except for a custom Java window type, which the worker encodes without
+    /// the end timestamp and length that the wire coder puts first.
+    pub fn window_key<'a>(&self, stored: &'a [u8]) -> &'a [u8] {
+        match stored.get(size_of::<i64>()..) {
+            Some(mut window) if self.bare_windows => {
+                read_varint(&mut window).map_or(stored, |_| window)
+            }
+            _ => stored,
+        }
+    }
 }
 
 /// How a side input is read.

@@ -1,0 +1,240 @@
+//! Shows a plan to people, as text, DOT or SVG.
+
+mod dot;
+mod layout;
+mod svg;
+
+use itertools::Itertools;
+
+use crate::{Edge, GroupByKey, Node, NodeKind, OutputTime, Plan, SideInputAccess};
+
+/// The most characters in a line of a picture.
+const LINE_LIMIT: usize = 72;
+/// The most fused steps that a picture lists in one node.
+const STEP_LIMIT: usize = 30;
+
+/// A plan reduced to what people see of it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Drawing {
+    nodes: Vec<DrawnNode>,
+    edges: Vec<DrawnEdge>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+struct DrawnNode {
+    is_worker: bool,
+    title: String,
+    /// A worker node's fused steps, or a runner node's name.
+    steps: Vec<String>,
+    reads: Vec<Read>,
+    writes: Vec<usize>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+struct Read {
+    edge: usize,
+    /// `None` for a main input.
+    side: Option<&'static str>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+struct DrawnEdge {
+    name: String,
+    coder: String,
+    count: Option<String>,
+}
+
+impl Drawing {
+    /// `counts` holds the number of elements in each edge, where it is known. It may be short.
+    pub fn new(plan: &Plan, counts: &[Option<u64>]) -> Self {
+        let count = |index: usize| counts.get(index).copied().flatten();
+        Self {
+            nodes: plan.nodes.iter().map(DrawnNode::new).collect(),
+            edges: plan
+                .edges
+                .iter()
+                .enumerate()
+                .map(|(index, edge)| DrawnEdge::new(edge, count(index)))
+                .collect(),
+        }
+    }
+
+    /// Each node in order, with what it reads, runs and writes. Nothing is shortened.
+    pub fn text(&self) -> String {
+        let mut lines = Vec::new();
+        for node in &self.nodes {
+            lines.push(node.title.clone());
+            for read in &node.reads {
+                let name = &self.edges[read.edge].name;
+                lines.push(match read.side {
+                    None => format!("  in    {name}"),
+                    Some(access) => format!("  side  {name} ({access})"),
+                });
+            }
+            lines.extend(node.steps.iter().map(|step| format!("  step  {step}")));
+            for edge in node.writes.iter().map(|&edge| &self.edges[edge]) {
+                let contents = [&edge.coder].into_iter().chain(&edge.count).join(", ");
+                lines.push(format!("  out   {}: {contents}", edge.name));
+            }
+        }
+        lines.into_iter().map(|line| line + "\n").collect()
+    }
+
+    /// Source for Graphviz.
+    pub fn dot(&self) -> String {
+        dot::Dot(self).to_string()
+    }
+
+    /// A picture that needs no other file or program.
+    pub fn svg(&self) -> String {
+        svg::Svg(self).to_string()
+    }
+}
+
+impl DrawnNode {
+    fn new(node: &Node) -> Self {
+        let (title, steps) = match &node.kind {
+            NodeKind::Worker(stage) => {
+                let splittable = if stage.splittable.is_some() {
+                    ", splittable"
+                } else {
+                    ""
+                };
+                (
+                    format!("Worker ({}{splittable})", stage.environment_id),
+                    stage.steps.as_slice(),
+                )
+            }
+            NodeKind::Impulse => ("Impulse".to_owned(), std::slice::from_ref(&node.name)),
+            NodeKind::Flatten => ("Flatten".to_owned(), std::slice::from_ref(&node.name)),
+            NodeKind::Reshuffle => ("Reshuffle".to_owned(), std::slice::from_ref(&node.name)),
+            NodeKind::GroupByKey(grouping) => {
+                (grouping_title(grouping), std::slice::from_ref(&node.name))
+            }
+        };
+        let main = node.inputs.iter().map(|edge| Read {
+            edge: edge.0,
+            side: None,
+        });
+        let side = node.side_inputs().iter().map(|input| Read {
+            edge: input.edge.0,
+            side: Some(match input.access {
+                SideInputAccess::Iterable => "iterable",
+                SideInputAccess::Multimap => "multimap",
+            }),
+        });
+        Self {
+            is_worker: matches!(node.kind, NodeKind::Worker(_)),
+            title: printable(&title),
+            steps: steps.iter().map(|step| printable(step)).collect(),
+            reads: main.chain(side.unique()).collect(),
+            writes: node.outputs.iter().map(|edge| edge.0).collect(),
+        }
+    }
+
+    /// The node's text in a picture, title first.
+    fn label(&self) -> Vec<String> {
+        let shown = [&self.title]
+            .into_iter()
+            .chain(self.steps.iter().take(STEP_LIMIT));
+        let hidden = self.steps.len().saturating_sub(STEP_LIMIT);
+        shown
+            .map(|line| shorten(line))
+            .chain((hidden > 0).then(|| format!("… and {hidden} more")))
+            .collect()
+    }
+}
+
+impl DrawnEdge {
+    fn new(edge: &Edge, count: Option<u64>) -> Self {
+        let coder = match &edge.coder.window {
+            flare_coders::Coder::GlobalWindow => edge.coder.value.to_string(),
+            window => format!("{} in {window}", edge.coder.value),
+        };
+        Self {
+            name: printable(&edge.name),
+            coder: printable(&coder),
+            count: count.map(elements),
+        }
+    }
+
+    /// The edge's text in a picture, name first.
+    fn label(&self) -> Vec<String> {
+        [&self.name, &self.coder]
+            .into_iter()
+            .chain(&self.count)
+            .map(|line| shorten(line))
+            .collect()
+    }
+}
+
+fn grouping_title(grouping: &GroupByKey) -> String {
+    let sessions = grouping.sessions.then_some("sessions");
+    let output_time = match grouping.output_time {
+        OutputTime::EndOfWindow => None,
+        OutputTime::Earliest => Some("earliest timestamp"),
+        OutputTime::Latest => Some("latest timestamp"),
+    };
+    match sessions.into_iter().chain(output_time).join(", ").as_str() {
+        "" => "GroupByKey".to_owned(),
+        details => format!("GroupByKey ({details})"),
+    }
+}
+
+fn elements(count: u64) -> String {
+    let digits = count.to_string();
+    let groups = digits
+        .as_bytes()
+        .rchunks(3)
+        .rev()
+        .map(String::from_utf8_lossy)
+        .join(",");
+    format!("{groups} element{}", if count == 1 { "" } else { "s" })
+}
+
+/// Spells out the characters that would break a line, drive a terminal or make XML ill-formed.
+fn printable(text: &str) -> String {
+    let mut result = String::with_capacity(text.len());
+    for c in text.chars() {
+        if c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}') {
+            result.extend(c.escape_default());
+        } else {
+            result.push(c);
+        }
+    }
+    result
+}
+
+/// Drops the middle of a long line. Both ends of a transform's name say more than its middle.
+fn shorten(line: &str) -> String {
+    let length = line.chars().count();
+    if length <= LINE_LIMIT {
+        return line.to_owned();
+    }
+    let head = line.chars().take(LINE_LIMIT / 2 - 1);
+    head.chain(['…'])
+        .chain(line.chars().skip(length - LINE_LIMIT / 2))
+        .collect()
+}
+
+/// The colours of one kind of shape.
+#[derive(Clone, Copy)]
+struct Colours {
+    fill: &'static str,
+    stroke: &'static str,
+}
+
+const WORKER: Colours = Colours {
+    fill: "#e3effd",
+    stroke: "#2f6fbd",
+};
+const RUNNER: Colours = Colours {
+    fill: "#ffe9d2",
+    stroke: "#c8651b",
+};
+const COLLECTION: Colours = Colours {
+    fill: "#f6f7f8",
+    stroke: "#a4abb3",
+};
+const MAIN_LINK: &str = "#57606a";
+const SIDE_LINK: &str = "#8250df";
