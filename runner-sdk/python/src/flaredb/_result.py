@@ -1,0 +1,144 @@
+"""Follows a submitted job to its end."""
+
+import atexit
+import logging
+import sys
+import threading
+from contextlib import ExitStack, suppress
+
+from apache_beam.metrics.metric import MetricResults
+from apache_beam.runners.portability import portable_runner
+from apache_beam.runners.runner import PipelineResult, PipelineState
+
+from flaredb._errors import FlareError
+from flaredb._job_service import JobService
+from flaredb._metrics import JobMetrics
+
+_LOGGER = logging.getLogger("flaredb")
+
+
+class FlareResult(PipelineResult):
+    """A job on FlareDB. Its messages go to the `flaredb` logger as they arrive.
+
+    A job on an embedded server, or with LOOPBACK workers, cannot outlive this program. So the
+    program waits for such a job before it exits, and cancels it on Ctrl-C or an uncaught
+    exception. Any other job carries on.
+    """
+
+    def __init__(
+        self, service: JobService, job_id: str, resources: ExitStack, *, needs_client: bool
+    ) -> None:
+        super().__init__(PipelineState.STARTING)
+        self._service = service
+        self._job_id = job_id
+        self._resources = resources
+        self._needs_client = needs_client
+        self._cancel_requested = False
+        self._last_error = "the server gave no cause"
+        self._lost: Exception | None = None
+        self._final_metrics: MetricResults | None = None
+        self._ended = threading.Event()
+        # Keeps the connection open during a call from the user's thread.
+        self._connection = threading.Lock()
+        if needs_client:
+            atexit.register(self._finish_before_exit)
+        threading.Thread(target=self._follow, name=f"flaredb-{job_id}", daemon=True).start()
+
+    def job_id(self) -> str:
+        """The id that `flare logs`, `flare graph` and `flare cancel` take."""
+        return self._job_id
+
+    def wait_until_finish(self, duration: float | None = None) -> str | None:
+        """Returns the final state, or None if `duration` milliseconds pass first.
+
+        Raises FlareError if the job failed, someone else cancelled it, or the server went away.
+        """
+        try:
+            if not self._ended.wait(duration / 1000 if duration else None):
+                return None
+        except KeyboardInterrupt:
+            self._abandon()
+            raise
+        if self._lost:
+            raise FlareError(f"Lost track of job {self._job_id}. {self._lost}")
+        if self.state == PipelineState.FAILED:
+            raise FlareError(f"Job {self._job_id} failed: {self._last_error}")
+        if self.state == PipelineState.CANCELLED and not self._cancel_requested:
+            raise FlareError(f"Job {self._job_id} was cancelled")
+        return str(self.state)
+
+    def cancel(self) -> str:
+        """Stops the job, unless it has ended, and returns its final state."""
+        with self._connection:
+            if not self._ended.is_set():
+                self._cancel_requested = True
+                self._service.cancel(self._job_id)
+        self._ended.wait()
+        return str(self.state)
+
+    def metrics(self) -> MetricResults:
+        """The job's metrics so far, attempted and committed."""
+        with self._connection:
+            if not self._ended.is_set():
+                return self._fetch_metrics()
+        if self._final_metrics is None:
+            raise FlareError(f"Job {self._job_id} has no metrics. {self._lost}")
+        return self._final_metrics
+
+    def _fetch_metrics(self) -> MetricResults:
+        return JobMetrics(self._service.metrics(self._job_id))
+
+    def _follow(self) -> None:
+        try:
+            final_state = self._read_events()
+            # Now, because an embedded server may exit as soon as we let go of it.
+            self._final_metrics = self._fetch_metrics()
+        except Exception as error:
+            _LOGGER.error("Lost track of job %s. %s", self._job_id, error)
+            final_state, self._lost = PipelineState.UNKNOWN, error
+        with self._connection:
+            try:
+                self._resources.close()
+            finally:
+                self._state = final_state
+                self._ended.set()
+        atexit.unregister(self._finish_before_exit)
+
+    def _read_events(self) -> str:
+        """Logs the job's messages until it ends, and returns its final state."""
+        for event in self._service.events(self._job_id):
+            if event.HasField("message_response"):
+                message = event.message_response
+                level = portable_runner.MESSAGE_LOG_LEVELS[message.importance]
+                _LOGGER.log(level, "%s", message.message_text)
+                if level == logging.ERROR:
+                    self._last_error = message.message_text
+                continue
+            state: str = portable_runner.PipelineResult.runner_api_state_to_pipeline_state(
+                event.state_response.state
+            )
+            _LOGGER.info("Job %s is %s", self._job_id, state)
+            if PipelineState.is_terminal(state):
+                return state
+            self._state = state
+        raise FlareError(f"FlareDB at {self._service.endpoint} shut down before the job ended")
+
+    def _abandon(self) -> None:
+        if self._needs_client:
+            _LOGGER.warning("Cancelling job %s", self._job_id)
+            # If the server has gone, so has the job.
+            with suppress(FlareError):
+                self.cancel()
+        else:
+            stop = f"flare cancel {self._job_id} --endpoint {self._service.endpoint}"
+            _LOGGER.warning("Job %s carries on. To stop it: %s", self._job_id, stop)
+
+    def _finish_before_exit(self) -> None:
+        # Python sets `last_value` on an uncaught exception, which only a prompt (`ps1`) survives.
+        if hasattr(sys, "last_value") and not hasattr(sys, "ps1"):
+            self._abandon()
+        elif not self._ended.is_set():
+            _LOGGER.warning("Waiting for job %s before exiting; Ctrl-C cancels it", self._job_id)
+            # A failure has been logged, and nobody is left to catch it.
+            with suppress(FlareError, KeyboardInterrupt):
+                self.wait_until_finish()

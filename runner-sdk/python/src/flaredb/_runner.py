@@ -1,0 +1,89 @@
+"""The Beam runner: Beam's portable runner, with defaults that suit a server on this machine."""
+
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from apache_beam.options.pipeline_options import (
+    DebugOptions,
+    PipelineOptions,
+    PortableOptions,
+    SetupOptions,
+)
+from apache_beam.runners.portability.portable_runner import PortableRunner
+from apache_beam.transforms.environments import Environment
+
+from flaredb._attach import Attachment
+from flaredb._client_context import client_context
+from flaredb._job_service import JobService
+from flaredb._result import FlareResult
+
+
+class FlareRunner(PortableRunner):
+    """Runs a pipeline on the server at `--job_endpoint`, or else on the local one.
+
+    Unless `--environment_type` says otherwise, the server starts the workers, with this
+    program's interpreter, import path, working directory and environment variables.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._building = False
+        self._attachment: Attachment | None = None
+
+    def apply(self, transform: Any, input: Any, options: PipelineOptions) -> Any:
+        # An embedded server starts while the program is still building its pipeline.
+        if not self._building:
+            self._building = True
+            if not options.view_as(PortableOptions).job_endpoint:
+                self._attachment = Attachment()
+        return super().apply(transform, input, options)
+
+    def default_environment(self, options: PipelineOptions) -> Environment:
+        # Beam would run `pip freeze`, only for the worker to log the result.
+        options.view_as(DebugOptions).add_experiment("disable_logging_submission_environment")
+        setup = options.view_as(SetupOptions)
+        if options.view_as(PortableOptions).environment_type in (None, "LOOPBACK"):
+            # Beam would download requirements for its container's platform; a worker on this
+            # machine reaches the same index itself.
+            setup.requirements_cache = setup.requirements_cache or "skip"
+        if setup.pickle_library in ("default", "cloudpickle"):
+            # With cloudpickle the session is only the coders and row types that were registered.
+            # Beam has by now turned "not given" into False, so only the flags tell them apart.
+            flags = sys.argv if options._flags is None else options._flags
+            setup.save_main_session = "--no_save_main_session" not in flags
+        return super().default_environment(options)
+
+    def run_portable_pipeline(self, pipeline: Any, options: PipelineOptions) -> FlareResult:
+        attachment, self._attachment, self._building = self._attachment, None, False
+        with ExitStack() as resources:
+            loopback_pools = self.start_and_replace_loopback_environments(pipeline, options)
+            for stop_pool in loopback_pools:
+                resources.callback(stop_pool)
+            pipeline = self._optimize_pipeline(pipeline, options)
+            job_options = options.get_all_options(retain_unknown_options=True)
+
+            endpoint, lease = job_options["job_endpoint"], None
+            if not endpoint:
+                attachment = attachment or Attachment()
+                resources.callback(attachment.close)
+                endpoint, lease = attachment.server()
+            service = JobService(endpoint)
+            resources.callback(service.close)
+
+            # A Java worker in the same job would try to load a runner of this name.
+            job_options["runner"] = None
+            job_options["job_name"] = job_options["job_name"] or _program_name()
+            job_options["flare_client"] = client_context(lease)
+            job_id = service.submit(job_options["job_name"], pipeline, job_options)
+            needs_client = bool(lease or loopback_pools)
+            return FlareResult(service, job_id, resources.pop_all(), needs_client=needs_client)
+
+
+def _program_name() -> str:
+    script = getattr(sys.modules["__main__"], "__file__", None)
+    if script is None:
+        return "python"
+    path = Path(script).absolute()
+    return path.parent.name if path.stem == "__main__" else path.stem
