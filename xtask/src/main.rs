@@ -1,13 +1,31 @@
 //! The project's chores, run as `cargo xtask COMMAND`.
 
 mod codegen;
+mod demo;
+mod pins;
 mod setup;
+mod suites;
+mod toolchain;
+
+use std::path::PathBuf;
 
 use clap::Parser;
 
+/// The project's chores.
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
+    /// Build FlareDB, run the Java WordCount example on it, and draw the job's graph.
+    Demo {
+        /// The text to count, in place of the project's docs.
+        #[arg(long, value_name = "FILE")]
+        input: Option<PathBuf>,
+    },
+    /// Set up and run the linters and tests.
+    Test {
+        /// By default, all but `long`.
+        suites: Vec<suites::Suite>,
+    },
     /// Regenerate the Rust code for Beam's protos and FlareDB's own.
     Codegen {
         /// Change nothing; fail if the committed code is out of date.
@@ -18,6 +36,8 @@ enum Task {
 
 fn main() -> anyhow::Result<()> {
     match Task::parse() {
+        Task::Demo { input } => demo::run(input),
+        Task::Test { suites } => suites::run(&suites),
         Task::Codegen { check } => codegen::run(check),
     }
 }

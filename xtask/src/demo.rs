@@ -1,0 +1,93 @@
+//! Runs the Java WordCount example on an embedded server and shows what came of it.
+
+use std::cmp::Reverse;
+use std::fs;
+use std::path::{self, Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use xshell::{Shell, cmd};
+
+use crate::setup::{self, root};
+use crate::toolchain::{self, JAVA, NATIVE};
+
+const TOP_WORDS: usize = 10;
+
+pub fn run(input: Option<PathBuf>) -> Result<()> {
+    if let Some(file) = &input {
+        ensure!(file.is_file(), "{} is not a file", file.display());
+    }
+    toolchain::require(&[NATIVE, JAVA])?;
+    let flare = setup::flare_binary()?;
+    let classpath = setup::java_classpath("examples/java")?;
+
+    let shell = setup::shell()?;
+    let dir = root().join("target/demo");
+    shell.set_var("FLARE_BIN", &flare);
+    shell.set_var("FLARE_DATA_DIR", dir.join("data"));
+    let (input, described) = match input {
+        Some(file) => (path::absolute(&file)?, file.display().to_string()),
+        None => (gather_docs(&shell, &dir)?, "FlareDB's docs".to_owned()),
+    };
+    let output = dir.join("output");
+    shell.remove_path(&output)?;
+    shell.create_dir(&output)?;
+
+    println!("Counting the words in {described}");
+    cmd!(
+        shell,
+        "java -cp {classpath} com.flaredb.examples.WordCount
+            --runner=FlareRunner --jobName=wordcount --input={input} --output={output}/counts"
+    )
+    .quiet()
+    .run()
+    // The command's own error would print the whole classpath.
+    .ok()
+    .context("WordCount failed")?;
+
+    let drawing = dir.join("wordcount.svg");
+    cmd!(
+        shell,
+        "{flare} graph wordcount --format svg --output {drawing}"
+    )
+    .quiet()
+    .ignore_stdout()
+    .run()?;
+
+    let counts = read_counts(&shell, &output)?;
+    let total: u64 = counts.iter().map(|(count, _)| count.0).sum();
+    println!("\n{total} words, {} of them distinct:", counts.len());
+    for (Reverse(count), word) in counts.iter().take(TOP_WORDS) {
+        println!("{count:>10}  {word}");
+    }
+    println!("\nThe executable graph is drawn in {}", drawing.display());
+    Ok(())
+}
+
+/// Joins `README.md` and `docs/*.md` into one file, since WordCount takes one path.
+fn gather_docs(shell: &Shell, dir: &Path) -> Result<PathBuf> {
+    let mut text = shell.read_file("README.md")?;
+    for page in shell.read_dir("docs")? {
+        if page.extension().is_some_and(|extension| extension == "md") {
+            text.push('\n');
+            text.push_str(&shell.read_file(page)?);
+        }
+    }
+    let joined = dir.join("docs.txt");
+    shell.write_file(&joined, text)?;
+    Ok(joined)
+}
+
+/// The `word: count` lines of every file in `output`, commonest first.
+fn read_counts(shell: &Shell, output: &Path) -> Result<Vec<(Reverse<u64>, String)>> {
+    let mut counts = Vec::new();
+    for shard in shell.read_dir(output)?.iter().filter(|path| path.is_file()) {
+        for line in fs::read_to_string(shard)?.lines() {
+            let (word, count) = line
+                .rsplit_once(": ")
+                .with_context(|| format!("WordCount wrote {line:?}"))?;
+            counts.push((Reverse(count.parse()?), word.to_owned()));
+        }
+    }
+    counts.sort();
+    Ok(counts)
+}
