@@ -79,6 +79,10 @@ impl Surroundings {
         })
     }
 
+    pub fn variable(&self, name: &str) -> Option<&OsString> {
+        self.variables.get(OsStr::new(name))
+    }
+
     /// Resolves a program as a shell in these surroundings would.
     pub fn find(&self, program: impl AsRef<Path>) -> Result<PathBuf, LaunchError> {
         let (program, owner) = (program.as_ref(), self.owner);
@@ -89,8 +93,7 @@ impl Surroundings {
                 dir.display()
             )));
         }
-        let search = self.variables.get(OsStr::new("PATH"));
-        let search = search.into_iter().flat_map(env::split_paths);
+        let search = self.variable("PATH").into_iter().flat_map(env::split_paths);
         let search = env::join_paths(search.map(|entry| dir.join(entry))).ok();
         which::which_in(program, search, dir).map_err(|_| {
             LaunchError::Runtime(match program.components().count() {

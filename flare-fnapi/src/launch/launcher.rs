@@ -217,7 +217,7 @@ pub(super) struct Invocation<'a> {
     pub memory: u64,
     pub dir: &'a RuntimeDir,
     pub options: &'a Options,
-    surroundings: &'a Surroundings,
+    pub surroundings: &'a Surroundings,
 }
 
 impl Invocation<'_> {

@@ -22,7 +22,17 @@ const OPTION_MARKERS: &[&str] = &[
     "Discarding unparseable args",
     "Unknown pipeline options received",
 ];
-const JAVA_BANNERS: &[&str] = &["Harness ID ", "Pipeline options ", "Pipeline Options File "];
+const DROPPED_PREFIXES: &[&str] = &[
+    "Harness ID ",
+    "Pipeline options ",
+    "Pipeline Options File ",
+    // The JVM repeats these variables' values.
+    "Picked up JAVA_TOOL_OPTIONS",
+    "Picked up _JAVA_OPTIONS",
+    "NOTE: Picked up JDK_JAVA_OPTIONS",
+    // Python warns of this in every job that does not save its main session.
+    "No session file found",
+];
 
 /// Everything that one worker or tool says.
 pub(super) struct Output {
@@ -90,7 +100,9 @@ impl Output {
 
     fn record(&self, mut line: LogLine, keep: bool) {
         if OPTION_MARKERS.iter().any(|mark| line.text.contains(mark))
-            || JAVA_BANNERS.iter().any(|mark| line.text.starts_with(mark))
+            || DROPPED_PREFIXES
+                .iter()
+                .any(|mark| line.text.starts_with(mark))
         {
             return;
         }
@@ -146,7 +158,7 @@ mod tests {
         let padding = "x".repeat(20_000);
         let printed = format!(
             "Harness ID f00d\nPipeline options {{\"a\":\"{padding}\",\"key\":\"secret\"}}\n\
-             cannot read /tmp/f00d/a.jar\n"
+             Picked up JAVA_TOOL_OPTIONS: -Dkey=secret\ncannot read /tmp/f00d/a.jar\n"
         );
         output.read(printed.as_bytes()).await;
         output.sink()(LogLine {

@@ -92,7 +92,7 @@ impl Java {
             ));
         }
         command
-            .args(tuning_flags(worker.memory, worker.options))
+            .args(tuning_flags(worker))
             .args(option_flags(worker.options))
             .arg(format!("@{}", worker.dir.join(CLASSPATH_FILE).display()))
             .arg("org.apache.beam.fn.harness.FnHarness")
@@ -103,18 +103,33 @@ impl Java {
 }
 
 /// Flags for throughput and a quick start on few cores.
-fn tuning_flags(memory: u64, options: &Options) -> Vec<String> {
+fn tuning_flags(worker: &Invocation) -> Vec<String> {
     // The rest is for metaspace, compiled code, stacks and gRPC's direct buffers.
-    let max_heap = memory / MIB / 4 * 3;
-    let collector = options.experiment("java_gc");
-    vec![
+    let max_heap = worker.memory / MIB / 4 * 3;
+    let mut flags = vec![
         format!("-Xmx{max_heap}m"),
         format!("-Xms{}m", max_heap.min(256)),
-        format!("-XX:+{}", collector.as_deref().unwrap_or("UseParallelGC")),
         "-XX:+ExitOnOutOfMemoryError".into(),
         "-XX:-OmitStackTraceInFastThrow".into(),
         "-XX:-UsePerfData".into(),
-    ]
+    ];
+    if !chooses_collector(worker.surroundings) {
+        let collector = worker.options.experiment("java_gc");
+        flags.push(format!(
+            "-XX:+{}",
+            collector.as_deref().unwrap_or("UseParallelGC")
+        ));
+    }
+    flags
+}
+
+/// The JVM takes flags from these variables too, and refuses to start with two collectors.
+fn chooses_collector(surroundings: &Surroundings) -> bool {
+    ["JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "_JAVA_OPTIONS"]
+        .into_iter()
+        .filter_map(|name| surroundings.variable(name)?.to_str())
+        .flat_map(str::split_whitespace)
+        .any(|flag| flag.starts_with("-XX:+Use") && flag.ends_with("GC"))
 }
 
 /// The pipeline options that Beam's image turns into JVM flags.

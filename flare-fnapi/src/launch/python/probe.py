@@ -2,15 +2,16 @@
 
 import sys
 
-# The working directory goes last, as it does for the worker.
-sys.path.sort(key=lambda entry: entry == "")
+if __name__ == "__main__":
+    # The working directory goes last, as it does for the worker, before it can hide a module.
+    sys.path.sort(key=lambda entry: entry == "")
 
-import importlib.util  # noqa: E402
-import os  # noqa: E402
+    import importlib.util
+    import os
 
-beam: "dict[str, str]" = {"__version__": "none"}
-spec = importlib.util.find_spec("apache_beam")
-if spec and spec.origin:
-    with open(os.path.join(os.path.dirname(spec.origin), "version.py"), "rb") as source:
-        exec(source.read(), beam)
-print("versions", ".".join(map(str, sys.version_info[:2])), beam["__version__"])
+    beam = {"__version__": "none"}
+    spec = importlib.util.find_spec("apache_beam")
+    if spec and spec.origin:
+        with open(os.path.join(os.path.dirname(spec.origin), "version.py"), "rb") as source:
+            exec(source.read(), beam)
+    print("versions", ".".join(map(str, sys.version_info[:2])), beam["__version__"])

@@ -1,8 +1,17 @@
 """Runs Beam's Python worker."""
 
 import io
+import logging
 import os
 import sys
+import threading
+
+
+def report_thread_failure(failure: threading.ExceptHookArgs) -> None:
+    """Hides the refusal that Beam's status thread meets when it reconnects after the job's end."""
+    if failure.thread is None or failure.thread.name != "fn_api_status_handler":
+        threading.__excepthook__(failure)
+
 
 if __name__ == "__main__":
     # `python -m` would put the working directory first, where a stray file could hide a module.
@@ -10,6 +19,9 @@ if __name__ == "__main__":
     # What user code prints must be out before a crash.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=True)
+    # With no handler yet, a warning from an import would copy every later record to stderr.
+    logging.getLogger().addHandler(logging.NullHandler())
+    threading.excepthook = report_thread_failure
 
     from apache_beam.runners.worker import sdk_worker_main
 
