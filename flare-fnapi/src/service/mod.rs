@@ -10,6 +10,8 @@ mod monitoring;
 mod server;
 mod state;
 mod status;
+#[cfg(test)]
+mod tests;
 mod worker;
 
 use beam_model_rs::urns::standard_runner_protocols as protocols;

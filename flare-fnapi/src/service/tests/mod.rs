@@ -1,0 +1,5 @@
+//! The services, tested over a real connection.
+
+mod bundles;
+mod fake;
+mod requests;
