@@ -52,7 +52,7 @@ impl Coder {
                 Header::read(window, input).and_then(|_| value.skip(input))
             }
             Self::ParamWindowedValue { value, .. } => value.skip(input),
-            Self::Timer { key, window } => Timer::read(key, window, input).map(drop),
+            Self::Timer { key, window } => read_timer(key, window, input).map(drop),
             Self::ShardedKey(key) => read_bytes(input).and_then(|_| key.skip(input)),
             Self::Row(schema) => schema.read(input, |_, _| ()),
             Self::Unknown { urn } => Err(CoderError::Unframed { urn: urn.clone() }),
@@ -92,27 +92,26 @@ impl<'a> Header<'a> {
     }
 }
 
-/// The encoded parts of a timer: key, tag, windows and clear bit, then fire timestamp, hold
-/// timestamp and pane unless it is cleared.
-pub(crate) struct Timer<'a>(pub [Option<&'a [u8]>; 7]);
-
-impl<'a> Timer<'a> {
-    pub fn read(key: &Coder, window: &Coder, input: &mut &'a [u8]) -> Result<Self> {
-        let mut parts = [None; 7];
-        parts[0] = Some(key.read(input)?);
-        parts[1] = Some(read_span(input, read_bytes)?);
-        parts[2] = Some(read_span(input, |input| {
-            read_iterable(input, |input| window.skip(input))
-        })?);
-        let clear = read_span(input, read_bool)?;
-        parts[3] = Some(clear);
-        if clear == [0] {
-            parts[4] = Some(read_span(input, read_timestamp)?);
-            parts[5] = Some(read_span(input, read_timestamp)?);
-            parts[6] = Some(read_span(input, Pane::read)?);
-        }
-        Ok(Self(parts))
+/// Cuts a timer into key, tag, windows, clear bit, fire timestamp, hold timestamp and pane.
+/// A cleared timer lacks the last three.
+pub(crate) fn read_timer<'a>(
+    key: &Coder,
+    window: &Coder,
+    input: &mut &'a [u8],
+) -> Result<[Option<&'a [u8]>; 7]> {
+    let key = Some(key.read(input)?);
+    let tag = Some(read_span(input, read_bytes)?);
+    let windows = read_span(input, |input| {
+        read_iterable(input, |input| window.skip(input))
+    })?;
+    let clear = read_span(input, read_bool)?;
+    let (mut fire, mut hold, mut pane) = (None, None, None);
+    if clear == [0] {
+        fire = Some(read_span(input, read_timestamp)?);
+        hold = Some(read_span(input, read_timestamp)?);
+        pane = Some(read_span(input, Pane::read)?);
     }
+    Ok([key, tag, Some(windows), Some(clear), fire, hold, pane])
 }
 
 impl RowSchema {

@@ -7,6 +7,7 @@
 mod block;
 mod builder;
 mod coder;
+mod columns;
 mod error;
 mod framing;
 mod pane;

@@ -24,6 +24,16 @@ pub enum Timing {
 impl Timing {
     /// Indexed by wire value.
     pub(crate) const ALL: [Self; 4] = [Self::Early, Self::OnTime, Self::Late, Self::Unknown];
+
+    /// Beam's name for it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Early => "EARLY",
+            Self::OnTime => "ON_TIME",
+            Self::Late => "LATE",
+            Self::Unknown => "UNKNOWN",
+        }
+    }
 }
 
 /// A decoded pane.
