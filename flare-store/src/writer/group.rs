@@ -1,0 +1,275 @@
+//! Applies a group of changes to the catalog, and gathers the one journal write that records them.
+
+use std::{collections::BTreeSet, mem, sync::Arc};
+
+use flare_coders::MAX_TIMESTAMP;
+use prost::Message;
+
+use super::Change;
+use crate::{
+    Appended, CollectionId, CollectionState, Commit, StoreError,
+    catalog::{Catalog, Collection},
+    commit::Addition,
+    error::Result,
+    extent::Extent,
+    holder::Kind,
+    journal::{self, Batch, ConsumedRecord, JobRecord, NumberRecord, Space},
+    store::Shared,
+};
+
+pub(super) struct Group<'a> {
+    shared: &'a Shared,
+    batch: Batch,
+    /// Collections whose new rows become readable once the batch is durable.
+    grown: BTreeSet<CollectionId>,
+    /// Extents that the batch deletes. Held here, their files outlive the journal's word of them.
+    dropped: Vec<Arc<Vec<Extent>>>,
+    needs_sync: bool,
+    needs_upkeep: bool,
+}
+
+impl<'a> Group<'a> {
+    pub fn new(shared: &'a Shared) -> Self {
+        Self {
+            shared,
+            batch: Batch::new(),
+            grown: BTreeSet::new(),
+            dropped: Vec::new(),
+            needs_sync: false,
+            needs_upkeep: false,
+        }
+    }
+
+    /// Applies all of `change`, or none of it.
+    pub fn apply(&mut self, change: Change) -> Result<Vec<Appended>> {
+        // Nobody waits for a release, and one lost in a crash only keeps rows for longer.
+        self.needs_sync |= !matches!(change, Change::Release(_) | Change::Barrier);
+        let catalog = &self.shared.catalog;
+        match change {
+            Change::Commit(commit) => return self.commit(commit),
+            Change::Create(job, specs) => {
+                let catalog = &mut *catalog.lock();
+                self.note_job(catalog, &job, false)?;
+                for (id, spec) in specs {
+                    let collection = Collection::new(job.clone(), spec);
+                    self.save(id, &collection);
+                    catalog.insert(id, collection);
+                }
+            }
+            Change::Release(id) => {
+                let mut catalog = catalog.lock();
+                let collection = catalog.get_mut(id)?;
+                if !collection.lent {
+                    evict(collection.extents.iter());
+                }
+                self.release(id, collection);
+            }
+            Change::FinishJob(job) => {
+                let catalog = &mut *catalog.lock();
+                self.note_job(catalog, &job, true)?;
+                for id in catalog.jobs[&job].collections.clone() {
+                    let collection = catalog.get_mut(id)?;
+                    evict(collection.extents.iter());
+                    self.release(id, collection);
+                }
+                self.needs_upkeep = true;
+            }
+            Change::Remove(ids) => {
+                let mut catalog = catalog.lock();
+                for id in ids {
+                    let collection = catalog.get_mut(id)?;
+                    self.switch(id, collection, CollectionState::Removed, Vec::new());
+                }
+            }
+            Change::Settle(id, extents) => {
+                let mut catalog = catalog.lock();
+                let collection = catalog.get_mut(id)?;
+                if collection.state == CollectionState::InBlocks {
+                    self.switch(id, collection, CollectionState::Settled, extents);
+                }
+            }
+            Change::Barrier => {}
+        }
+        Ok(Vec::new())
+    }
+
+    /// Writes the batch, and only then shows readers the new rows and lets go of the old ones.
+    pub fn write(self) -> Result<()> {
+        let sync = !self.batch.is_empty() && (self.needs_sync || !self.dropped.is_empty());
+        if let Err(error) = self.shared.disk.journal.write(self.batch, sync) {
+            // The journal may still name these after a restart.
+            for extent in self.dropped.iter().flat_map(|extents| extents.iter()) {
+                extent.location.holder.add_name();
+            }
+            return Err(error);
+        }
+        let mut catalog = self.shared.catalog.lock();
+        for id in self.grown {
+            let collection = catalog.get_mut(id)?;
+            collection.durable = collection.committed;
+        }
+        drop(catalog);
+        if self.needs_upkeep {
+            self.shared.upkeep.request(self.dropped);
+        }
+        Ok(())
+    }
+
+    fn commit(&mut self, commit: Commit) -> Result<Vec<Appended>> {
+        let Commit {
+            job,
+            additions,
+            consumed,
+            records,
+        } = commit;
+
+        // All that can fail comes before the first change.
+        let journal = &self.shared.disk.journal;
+        let mut writes = Batch::new();
+        for (key, value) in records {
+            if u32::try_from(value.len()).is_err() {
+                return Err(StoreError::TooLong { bytes: value.len() });
+            }
+            writes.insert(Space::Record.job_key(&job, key.as_bytes())?, Some(value));
+        }
+        for (reader, collection, rows) in consumed {
+            let key = journal::consumed_key(&job, &reader, collection)?;
+            let mut record: ConsumedRecord = match writes.get(&key).or(self.batch.get(&key)) {
+                Some(Some(value)) => journal.decode(value)?,
+                _ => journal.get_record(&key)?,
+            };
+            record.add(rows);
+            writes.insert(key, Some(record.encode_to_vec()));
+        }
+        let catalog = &mut *self.shared.catalog.lock();
+        let linked = additions.iter().map(|addition| check(catalog, addition));
+        let linked = linked.collect::<Result<Vec<_>>>()?;
+        self.note_job(catalog, &job, false)?;
+
+        self.batch.extend(writes);
+        let mut appended = Vec::new();
+        for (addition, linked) in additions.into_iter().zip(linked) {
+            let (id, extents) = match addition {
+                Addition::Block(block) => {
+                    let id = block.collection;
+                    let extent = block.commit(&self.shared.disk, &mut self.batch);
+                    (id, Vec::from_iter(extent))
+                }
+                Addition::Link { to, from, .. } => {
+                    catalog.get_mut(from)?.lent = true;
+                    (to, linked)
+                }
+            };
+            appended.push(self.append(id, catalog.get_mut(id)?, extents));
+        }
+        Ok(appended)
+    }
+
+    fn append(&mut self, id: CollectionId, to: &mut Collection, extents: Vec<Extent>) -> Appended {
+        let before = to.committed;
+        let min_timestamp = extents.iter().map(|extent| extent.min_timestamp).min();
+        for mut extent in extents {
+            extent.first_row = to.committed.rows;
+            self.name(id, &extent);
+            to.push(extent);
+        }
+        self.grown.insert(id);
+        Appended {
+            collection: id,
+            rows: before.rows..to.committed.rows,
+            bytes: to.committed.bytes - before.bytes,
+            min_timestamp: min_timestamp.unwrap_or(MAX_TIMESTAMP),
+        }
+    }
+
+    fn release(&mut self, id: CollectionId, collection: &mut Collection) {
+        if collection.released_at.is_some() {
+            return;
+        }
+        collection.released_at = Some((self.shared.clock)());
+        self.needs_upkeep = true;
+        if collection.spec.keep && !self.shared.retention.keeps_nothing() {
+            self.save(id, collection);
+        } else {
+            self.switch(id, collection, CollectionState::Removed, Vec::new());
+        }
+    }
+
+    /// Replaces all the extents of a released collection.
+    fn switch(
+        &mut self,
+        id: CollectionId,
+        collection: &mut Collection,
+        state: CollectionState,
+        extents: Vec<Extent>,
+    ) {
+        let old = mem::replace(&mut collection.extents, Arc::new(extents));
+        for extent in old.iter() {
+            self.unname(id, extent);
+        }
+        for extent in collection.extents.iter() {
+            self.name(id, extent);
+        }
+        // A file may have lost its last name only at a later extent.
+        let unnamed = |extent: &&Extent| !extent.location.holder.is_named();
+        evict(old.iter().filter(unnamed));
+        collection.state = state;
+        self.save(id, collection);
+        self.dropped.push(old);
+        self.needs_upkeep = true;
+    }
+
+    fn name(&mut self, id: CollectionId, extent: &Extent) {
+        extent.location.holder.add_name();
+        self.put(extent.key(id), extent.to_record(id));
+    }
+
+    fn unname(&mut self, id: CollectionId, extent: &Extent) {
+        self.batch.insert(extent.key(id), None);
+        let holder = &extent.location.holder;
+        holder.remove_name();
+        if holder.kind == Kind::Journal && !holder.is_named() {
+            let number = holder.id;
+            self.put(Space::Garbage.key(&[number]), NumberRecord { number });
+        }
+    }
+
+    fn note_job(&mut self, catalog: &mut Catalog, id: &str, finished: bool) -> Result<()> {
+        if finished || !catalog.jobs.contains_key(id) {
+            let key = Space::Job.job_key(id, &[])?;
+            let id = id.to_owned();
+            catalog.jobs.entry(id.clone()).or_default().finished = finished;
+            self.put(key, JobRecord { id, finished });
+        }
+        Ok(())
+    }
+
+    fn save(&mut self, id: CollectionId, collection: &Collection) {
+        self.put(Space::Collection.key(&[id.0]), collection.to_record(id));
+    }
+
+    fn put(&mut self, key: Vec<u8>, record: impl Message) {
+        self.batch.insert(key, Some(record.encode_to_vec()));
+    }
+}
+
+/// Checks that an addition can be made, and returns the extents it links, if any.
+fn check(catalog: &Catalog, addition: &Addition) -> Result<Vec<Extent>> {
+    match addition {
+        Addition::Block(block) => {
+            catalog.get(block.collection)?.check_writable()?;
+            Ok(Vec::new())
+        }
+        Addition::Link { to, from, rows } => {
+            catalog.get(*to)?.check_writable()?;
+            let from = catalog.get(*from)?;
+            from.cut(rows.clone(), from.committed)
+        }
+    }
+}
+
+fn evict<'a>(extents: impl IntoIterator<Item = &'a Extent>) {
+    for extent in extents {
+        extent.location.evict();
+    }
+}
