@@ -73,8 +73,7 @@ impl BeamFnLogging for Registry {
                 }
             }
         });
-        // Our side ends only after the worker's: Java takes an earlier end for a crash, and Python
-        // keeps reconnecting.
+        // Our side ends only after the worker's: Java takes an earlier end for a crash.
         let silence = stream::once(reading).filter_map(|_| async { None });
         Ok(Response::new(silence.boxed()))
     }

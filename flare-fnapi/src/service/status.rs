@@ -56,7 +56,10 @@ impl BeamFnWorkerStatus for Registry {
         &self,
         request: Request<Streaming<WorkerStatusResponse>>,
     ) -> Result<Response<Self::WorkerStatusStream>, Status> {
-        let worker = self.caller(&request)?;
+        let Ok(worker) = self.caller(&request) else {
+            // Python reopens this stream while it shuts down, and prints a traceback if refused.
+            return Ok(Response::new(Box::pin(tokio_stream::pending())));
+        };
         let (requests, queue) = mpsc::channel(1);
         let responses = request.into_inner();
         *worker.status.lock().await = Some(StatusStream {
