@@ -1,0 +1,49 @@
+//! Runs a planned job: the scheduler says what is ready, and each bundle commits to the store.
+
+mod block_writer;
+mod collections;
+mod context;
+mod driver;
+mod error;
+mod group_by_key;
+mod metrics;
+mod paged_values;
+mod runner_nodes;
+mod sort;
+mod worker;
+
+use std::sync::Arc;
+
+use flare_fnapi::JobWorkers;
+use flare_graph::Plan;
+use flare_store::Store;
+use tokio_util::sync::CancellationToken;
+
+pub use error::ExecutionError;
+pub use metrics::JobMetrics;
+
+pub struct Execution {
+    pub job_id: String,
+    pub plan: Arc<Plan>,
+    pub store: Store,
+    pub metrics: JobMetrics,
+    /// Tells the user of trouble that the job got past.
+    pub report: Arc<dyn Fn(String) + Send + Sync>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    /// Everything the job did is durable.
+    Done,
+    Cancelled,
+}
+
+impl Execution {
+    pub async fn run(
+        self,
+        workers: &JobWorkers,
+        cancel: CancellationToken,
+    ) -> Result<Outcome, ExecutionError> {
+        driver::drive(self, workers, cancel).await
+    }
+}

@@ -1,0 +1,83 @@
+//! The orders in which rows are sorted to bring a group together.
+
+use flare_coders::Row;
+use flare_coders::wire::IntervalWindow;
+use xxhash_rust::xxh3::xxh3_64;
+
+/// Hashes stand in for keys and windows, so that nearly every comparison is of two integers.
+/// Rows that compare equal stay in the order they arrived.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Order {
+    Window,
+    WindowThenKey,
+    /// Brings together the interval windows that a key's sessions are merged from.
+    KeyThenWindowStart,
+}
+
+/// The integers of a [`SortKey`].
+pub type Ranks = (u64, u64);
+
+/// A row's place in an [`Order`]. The bytes tell apart what the hashes do not.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct SortKey<'a> {
+    major_rank: u64,
+    major: &'a [u8],
+    minor_rank: u64,
+    minor: &'a [u8],
+}
+
+impl SortKey<'_> {
+    /// At or before every key that agrees with this one on what is sorted by first.
+    pub fn first_of_major(self) -> Self {
+        Self {
+            minor_rank: 0,
+            minor: &[],
+            ..self
+        }
+    }
+}
+
+impl Order {
+    pub fn ranks(self, key: &[u8], window: &[u8]) -> Ranks {
+        match self {
+            Self::Window => (xxh3_64(window), 0),
+            Self::WindowThenKey => (xxh3_64(window), xxh3_64(key)),
+            Self::KeyThenWindowStart => {
+                // Grouping decodes the window again, and reports one that is malformed.
+                let start = IntervalWindow::decode(window).map_or(0, |window| window.start);
+                (xxh3_64(key), start.abs_diff(i64::MIN))
+            }
+        }
+    }
+
+    pub fn ranked<'a>(self, ranks: Ranks, key: &'a [u8], window: &'a [u8]) -> SortKey<'a> {
+        let (major, minor) = match self {
+            Self::Window => (window, &[][..]),
+            Self::WindowThenKey => (window, key),
+            Self::KeyThenWindowStart => (key, &[][..]),
+        };
+        SortKey {
+            major_rank: ranks.0,
+            major,
+            minor_rank: ranks.1,
+            minor,
+        }
+    }
+
+    pub fn key<'a>(self, key: &'a [u8], window: &'a [u8]) -> SortKey<'a> {
+        self.ranked(self.ranks(key, window), key, window)
+    }
+
+    pub fn of<'a>(self, row: &Row<'a>) -> SortKey<'a> {
+        self.key(row.key, row.window)
+    }
+
+    /// Which of `partitions` holds every row of this one's group.
+    pub fn partition(self, (major, minor): Ranks, partitions: usize) -> usize {
+        let hash = match self {
+            Self::WindowThenKey => major.wrapping_add(minor),
+            Self::Window | Self::KeyThenWindowStart => major,
+        };
+        (hash % partitions as u64) as usize
+    }
+}

@@ -1,0 +1,219 @@
+//! Side inputs, sorted by window and key so that any part of one is found and paged from disk.
+
+use std::collections::BTreeMap;
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use flare_coders::wire::{put_varint, read_varint};
+use flare_coders::{Block, Row};
+use flare_graph::{EdgeId, SideInputAccess};
+use flare_store::SpilledBlock;
+use parking_lot::Mutex;
+
+use crate::execution::context::Context;
+use crate::execution::error::BundleError;
+use crate::execution::sort::{Order, SortKey, Sorter};
+
+const PAGE_BYTES: usize = 1 << 20;
+
+/// An entry cannot span pages. Refused a larger one, SDKs go back to reading key by key.
+const MAX_ENTRY_BYTES: usize = 64 << 20;
+
+/// Part of an answer, and the token for the rest; empty if there is none.
+#[derive(Default)]
+pub struct Page {
+    pub data: Vec<u8>,
+    pub next: Vec<u8>,
+}
+
+type Slot = Arc<Mutex<Option<Arc<SideInput>>>>;
+
+/// A job's side inputs, each sorted when it is first read.
+#[derive(Default)]
+pub struct SideInputs(Mutex<BTreeMap<(EdgeId, Order), Slot>>);
+
+impl SideInputs {
+    pub(super) fn get(
+        &self,
+        context: &Context,
+        side: &flare_graph::SideInput,
+    ) -> Result<Arc<SideInput>, BundleError> {
+        let order = match side.access {
+            SideInputAccess::Iterable => Order::Window,
+            SideInputAccess::Multimap => Order::WindowThenKey,
+        };
+        let slot = self.0.lock().entry((side.edge, order)).or_default().clone();
+        let mut slot = slot.lock();
+        if let Some(sorted) = &*slot {
+            return Ok(sorted.clone());
+        }
+        let store = &context.job.store;
+        let stored = store
+            .collections(&context.job.job_id)
+            .swap_remove(side.edge.0);
+        let blocks = store.read(stored.id, 0..stored.rows);
+        let sorter = Sorter {
+            store,
+            order,
+            stopped: &context.stopped,
+        };
+        let sorted = SideInput::new(sorter, blocks.map(|block| Ok(block?)))?;
+        Ok(slot.insert(Arc::new(sorted)).clone())
+    }
+
+    pub fn forget(&self, edge: EdgeId) {
+        self.0.lock().retain(|(cached, _), _| *cached != edge);
+    }
+}
+
+pub struct SideInput {
+    order: Order,
+    blocks: Vec<SpilledBlock>,
+    /// The key and window of each block's last row.
+    fences: Vec<(Vec<u8>, Vec<u8>)>,
+}
+
+/// A block's index, and a row's within it.
+type Position = (usize, usize);
+
+impl SideInput {
+    fn new(
+        sorter: Sorter,
+        input: impl Iterator<Item = Result<Block, BundleError>> + Send,
+    ) -> Result<Self, BundleError> {
+        let blocks = sorter.sort(input)?.blocks;
+        let fences = blocks.iter().map(|block| {
+            let block = block.load()?;
+            let last = block.row(block.len() - 1);
+            let key = if sorter.order == Order::Window {
+                &[]
+            } else {
+                last.key
+            };
+            Ok((key.to_vec(), last.window.to_vec()))
+        });
+        Ok(Self {
+            order: sorter.order,
+            fences: fences.collect::<Result<_, BundleError>>()?,
+            blocks,
+        })
+    }
+
+    pub fn elements(&self, window: &[u8], token: &[u8]) -> Result<Page, BundleError> {
+        self.page(window, None, token, |row, data| {
+            if data.len() >= PAGE_BYTES {
+                return ControlFlow::Break(());
+            }
+            data.extend_from_slice(row.key);
+            data.extend_from_slice(row.value);
+            ControlFlow::Continue(())
+        })
+    }
+
+    pub fn values(&self, window: &[u8], key: &[u8], token: &[u8]) -> Result<Page, BundleError> {
+        self.page(window, Some(key), token, |row, data| {
+            if data.len() >= PAGE_BYTES {
+                return ControlFlow::Break(());
+            }
+            data.extend_from_slice(row.value);
+            ControlFlow::Continue(())
+        })
+    }
+
+    pub fn keys(&self, window: &[u8], token: &[u8]) -> Result<Page, BundleError> {
+        let mut last_key = None;
+        self.page(window, None, token, |row, data| {
+            if last_key.is_none_or(|start| data[start..] != *row.key) {
+                if data.len() >= PAGE_BYTES {
+                    return ControlFlow::Break(());
+                }
+                last_key = Some(data.len());
+                data.extend_from_slice(row.key);
+            }
+            ControlFlow::Continue(())
+        })
+    }
+
+    /// Each key with all of its values, as `KV<K, Iterable<V>>`.
+    pub fn entries(&self, window: &[u8], token: &[u8]) -> Result<Page, BundleError> {
+        let (mut key, mut count) = (0..0, 0u32);
+        let page = self.page(window, None, token, |row, data| {
+            if count == 0 || data[key.clone()] != *row.key {
+                if data.len() >= PAGE_BYTES {
+                    return ControlFlow::Break(());
+                }
+                (key, count) = (data.len()..data.len() + row.key.len(), 0);
+                data.extend_from_slice(row.key);
+                data.extend_from_slice(&count.to_be_bytes());
+            } else if data.len() > MAX_ENTRY_BYTES {
+                return ControlFlow::Break(());
+            }
+            count += 1;
+            data[key.end..][..size_of::<u32>()].copy_from_slice(&count.to_be_bytes());
+            data.extend_from_slice(row.value);
+            ControlFlow::Continue(())
+        })?;
+        match page.data.len() > MAX_ENTRY_BYTES {
+            true => Err(BundleError::EntryTooLarge),
+            false => Ok(page),
+        }
+    }
+
+    /// Offers `write` the rows of a window, or of one key in it, until it leaves one for later.
+    fn page(
+        &self,
+        window: &[u8],
+        key: Option<&[u8]>,
+        mut token: &[u8],
+        mut write: impl FnMut(Row, &mut Vec<u8>) -> ControlFlow<()>,
+    ) -> Result<Page, BundleError> {
+        let (first_block, mut first_row) = if token.is_empty() {
+            let wanted = self.order.key(key.unwrap_or_default(), window);
+            self.seek(if key.is_some() {
+                wanted
+            } else {
+                wanted.first_of_major()
+            })?
+        } else {
+            (
+                read_varint(&mut token)? as usize,
+                read_varint(&mut token)? as usize,
+            )
+        };
+        let mut page = Page::default();
+        for (block_index, block) in self.blocks.iter().enumerate().skip(first_block) {
+            let block = block.load()?;
+            for index in std::mem::take(&mut first_row)..block.len() {
+                let row = block.row(index);
+                if row.window != window || key.is_some_and(|key| key != row.key) {
+                    return Ok(page);
+                }
+                if write(row, &mut page.data).is_break() {
+                    put_varint(&mut page.next, block_index as i64);
+                    put_varint(&mut page.next, index as i64);
+                    return Ok(page);
+                }
+            }
+        }
+        Ok(page)
+    }
+
+    /// Where the first row at or after `wanted` is.
+    fn seek(&self, wanted: SortKey) -> Result<Position, BundleError> {
+        let fences = &self.fences;
+        let index = fences.partition_point(|(key, window)| self.order.key(key, window) < wanted);
+        let Some(block) = self.blocks.get(index) else {
+            return Ok((index, 0));
+        };
+        let block = block.load()?;
+        let (mut low, mut high) = (0, block.len());
+        while low < high {
+            let middle = low.midpoint(high);
+            match self.order.of(&block.row(middle)) < wanted {
+                true => low = middle + 1,
+                false => high = middle,
+            }
+        }
+        Ok((index, low))
+    }
+}

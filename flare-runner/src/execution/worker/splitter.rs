@@ -1,0 +1,216 @@
+//! Follows a running bundle's progress, and splits it when the engine says so.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
+
+use beam_model_rs::fn_execution::{
+    BundleApplication, DelayedBundleApplication, ProcessBundleSplitResponse,
+};
+use flare_coders::Scanner;
+use flare_engine::{Assignment, BundleProgress, Rebalancer, Residual, SplitReason, Timestamp};
+use flare_fnapi::BundleControl;
+use flare_graph::NodeId;
+use flare_store::CollectionId;
+use tokio::task::block_in_place;
+use tokio_util::sync::CancellationToken;
+
+use super::WorkerNode;
+use crate::execution::context::{Bundle, Context, Span, StagedRoot, Update, processing_time};
+use crate::execution::error::BundleError;
+use crate::execution::metrics::{self, MetricSet, Progress};
+
+/// Progress is polled often while a split could follow, and otherwise only for live metrics.
+const TICK: Duration = Duration::from_millis(100);
+const METRICS_INTERVAL: Duration = Duration::from_secs(1);
+
+pub struct Splitter<'a> {
+    context: &'a Context,
+    node: &'a WorkerNode,
+    bundle: &'a Bundle,
+    control: &'a BundleControl,
+    element_limit: &'a AtomicU64,
+    assignment: Assignment<CollectionId>,
+}
+
+impl<'a> Splitter<'a> {
+    pub fn new(
+        context: &'a Context,
+        node: &'a WorkerNode,
+        bundle: &'a Bundle,
+        control: &'a BundleControl,
+        element_limit: &'a AtomicU64,
+    ) -> Self {
+        Self {
+            context,
+            node,
+            bundle,
+            control,
+            element_limit,
+            assignment: Assignment::new(bundle.input.clone()),
+        }
+    }
+
+    /// Runs until the worker has `answered`, and returns the input that the bundle still has.
+    pub async fn watch(mut self, answered: &CancellationToken) -> Result<Vec<Span>, BundleError> {
+        let splittable = self.node.stage.splittable.is_some();
+        // A restriction tracker that throws when split fails its bundle, so a retry is left whole.
+        let may_split = self.bundle.attempt == 1;
+        let mut rebalancer = Rebalancer::new(splittable);
+        let started = Instant::now();
+        let mut polled = started;
+        while answered
+            .run_until_cancelled(tokio::time::sleep(TICK))
+            .await
+            .is_some()
+        {
+            let split_may_follow = may_split && (splittable || self.node.pool.has_idle_slot());
+            if !split_may_follow && polled.elapsed() < METRICS_INTERVAL {
+                continue;
+            }
+            polled = Instant::now();
+            let Some(Some(progress)) = answered.run_until_cancelled(self.progress()).await else {
+                continue;
+            };
+            let elements = self.assignment.element_count();
+            let reason = rebalancer.handle_progress(started.elapsed(), progress, elements);
+            let wanted = |reason: &SplitReason| {
+                may_split && (*reason == SplitReason::Checkpoint || self.node.pool.has_idle_slot())
+            };
+            if let Some(reason) = reason.filter(wanted) {
+                // Never abandoned: once asked for, a split must be known before the commit.
+                let source = &self.node.stage.source_id;
+                let split = self
+                    .control
+                    .split(source, reason.fraction_kept(), elements as i64);
+                self.apply(split.await?).await?;
+                rebalancer.handle_split();
+            }
+        }
+        Ok(self.assignment.spans())
+    }
+
+    /// Nothing before the first element. Progress is advice, so an error is no failure.
+    async fn progress(&self) -> Option<BundleProgress> {
+        let infos = self.control.progress().await.ok()?;
+        let job = &self.context.job;
+        let live = MetricSet::from_infos(&infos, &job.plan);
+        job.metrics.observe(self.bundle.id.0, live);
+        let progress = metrics::progress(&infos, &self.node.stage);
+        Some(BundleProgress {
+            element: u64::try_from(progress.read_index?).ok()?,
+            element_fraction: element_fraction(&progress),
+            splittable_outputs: progress.splittable_outputs,
+        })
+    }
+
+    /// Splitting an element is a commit of its own, which replaces the element by its parts: the
+    /// residual may be done and committed elsewhere before this bundle is retried.
+    async fn apply(&mut self, split: ProcessBundleSplitResponse) -> Result<(), BundleError> {
+        let (context, bundle) = (self.context, self.bundle);
+        let has_roots = !(split.primary_roots.is_empty() && split.residual_roots.is_empty());
+        let (last_primary, first_residual) = match &split.channel_splits[..] {
+            [] if !has_roots => return Ok(()),
+            [channel] => (channel.last_primary_element, channel.first_residual_element),
+            _ => return Err(BundleError::Protocol("a split without one position".into())),
+        };
+        let split_element = u64::try_from(first_residual).ok().and_then(|first| {
+            let index = first.checked_sub(u64::from(has_roots))?;
+            let adjacent = last_primary == index as i64 - 1;
+            (adjacent && first <= self.assignment.element_count()).then_some(index)
+        });
+        let Some(split_element) = split_element else {
+            return Err(BundleError::Protocol(format!(
+                "a split between elements {last_primary} and {first_residual}"
+            )));
+        };
+        self.element_limit
+            .store(first_residual as u64, Ordering::Relaxed);
+
+        let mut residuals = Vec::new();
+        if has_roots {
+            let mut roots = Vec::new();
+            for primary in &split.primary_roots {
+                roots.extend(stage_root(context, bundle, primary, Timestamp::START)?);
+            }
+            let primaries = roots.len();
+            roots.extend(stage_residuals(context, bundle, &split.residual_roots)?);
+
+            let node = context.node(bundle);
+            let commit = context.begin_commit(node, &self.assignment.element(split_element));
+            residuals = context.commit(node, commit, roots).await?.residuals;
+            let primary = residuals.drain(..primaries).map(|root| root.span);
+            self.assignment.replace(split_element, primary.collect());
+        }
+        let unstarted = self.assignment.truncate(first_residual as u64);
+        residuals.extend(unstarted.into_iter().map(|span| Residual {
+            span,
+            resume_at: Timestamp::START,
+        }));
+        let update = Update::Split {
+            bundle: bundle.id,
+            kept: self.assignment.spans(),
+            residuals,
+        };
+        context.update(update).await
+    }
+}
+
+fn element_fraction(progress: &Progress) -> Option<f64> {
+    let (completed, remaining) = (progress.work_completed?, progress.work_remaining?);
+    Some(completed / (completed + remaining)).filter(|fraction| fraction.is_finite())
+}
+
+/// Writes out work that a bundle has handed back.
+pub fn stage_residuals(
+    context: &Context,
+    bundle: &Bundle,
+    residuals: &[DelayedBundleApplication],
+) -> Result<Vec<StagedRoot>, BundleError> {
+    let now = processing_time().millis();
+    let mut roots = Vec::new();
+    for residual in residuals {
+        let delay = residual.requested_time_delay.unwrap_or_default();
+        let resume_at =
+            Timestamp::from_millis(now.saturating_add(millis(delay.seconds, delay.nanos)));
+        if let Some(application) = &residual.application {
+            roots.extend(stage_root(context, bundle, application, resume_at)?);
+        }
+    }
+    Ok(roots)
+}
+
+fn stage_root(
+    context: &Context,
+    bundle: &Bundle,
+    root: &BundleApplication,
+    resume_at: Timestamp,
+) -> Result<Vec<StagedRoot>, BundleError> {
+    let collection = context.collections.auxiliary(NodeId(bundle.stage.0));
+    let collection = collection.ok_or_else(|| {
+        BundleError::Protocol(
+            "part of an element came back from a DoFn that is not splittable".into(),
+        )
+    })?;
+    let input = context.node(bundle).inputs[0];
+    let mut scanner = Scanner::new(context.job.plan.edges[input.0].coder.clone());
+    let mut blocks = Vec::new();
+    scanner.push(&root.element, &mut blocks)?;
+    blocks.extend(scanner.finish()?);
+
+    let watermarks = root.output_watermarks.values();
+    let hold = watermarks.map(|at| millis(at.seconds, at.nanos)).min();
+    let hold = hold.map_or(Timestamp::START, Timestamp::from_millis);
+    let stage = |block| {
+        Ok(StagedRoot {
+            block: block_in_place(|| context.job.store.stage(collection, block))?,
+            hold,
+            resume_at,
+        })
+    };
+    blocks.into_iter().map(stage).collect()
+}
+
+fn millis(seconds: i64, nanos: i32) -> i64 {
+    let whole = seconds.saturating_mul(1000);
+    whole.saturating_add(i64::from(nanos / 1_000_000))
+}
