@@ -24,7 +24,7 @@ pub async fn run(context: &Arc<Context>, bundle: &Bundle) -> Result<Committed, B
             }
         }
         NodeKind::GroupByKey(spec) => {
-            let (context, bundle, spec) = (context.clone(), bundle.clone(), spec.clone());
+            let (context, bundle, spec) = (context.clone(), bundle.clone(), *spec);
             let grouped = spawn_blocking(move || group_by_key(&context, &bundle, &spec)).await;
             let blocks =
                 grouped.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
