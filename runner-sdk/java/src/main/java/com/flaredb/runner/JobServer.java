@@ -34,32 +34,32 @@ final class JobServer implements AutoCloseable {
     this.endpoint = endpoint;
     this.attachment = attachment;
     this.timeoutSeconds = timeoutSeconds;
-    try {
-      channel =
-          NettyChannelBuilder.forTarget("dns:///" + endpoint)
-              .usePlaintext()
-              .directExecutor()
-              .disableRetry()
-              .maxInboundMessageSize(Integer.MAX_VALUE)
-              // Notices a host that vanished without closing the connection.
-              .keepAliveTime(60, SECONDS)
-              .keepAliveTimeout(60, SECONDS)
-              .build();
-    } catch (IllegalArgumentException e) {
-      throw new FlareException("--jobEndpoint must be HOST:PORT, not " + endpoint, e);
-    }
+    channel =
+        NettyChannelBuilder.forTarget("dns:///" + endpoint)
+            .usePlaintext()
+            .directExecutor()
+            .disableRetry()
+            .maxInboundMessageSize(Integer.MAX_VALUE)
+            // Notices a host that vanished without closing the connection.
+            .keepAliveTime(60, SECONDS)
+            .keepAliveTimeout(60, SECONDS)
+            .build();
     channel.getState(/* requestConnection= */ true);
   }
 
   /** Starts connecting to {@code --jobEndpoint}, or to the server that {@code flare} offers. */
   static CompletableFuture<JobServer> connect(FlarePipelineOptions options) {
     String endpoint = options.getJobEndpoint();
-    Attachment attachment = endpoint == null || endpoint.isEmpty() ? Attachment.start() : null;
+    boolean named = endpoint != null && !endpoint.isEmpty();
+    if (named && !endpoint.matches("[^/\\s]+:\\d{1,5}")) {
+      throw new FlareException("--jobEndpoint must be HOST:PORT, not " + endpoint);
+    }
+    Attachment attachment = named ? null : Attachment.start();
     int timeout = options.as(PortablePipelineOptions.class).getJobServerTimeout();
     return Background.start(
         "connect",
         () -> {
-          if (attachment == null) {
+          if (named) {
             return new JobServer(endpoint, null, timeout);
           }
           try {
