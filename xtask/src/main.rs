@@ -1,5 +1,6 @@
 //! The project's chores, run as `cargo xtask COMMAND`.
 
+mod bench;
 mod codegen;
 mod demo;
 mod pins;
@@ -26,6 +27,8 @@ enum Task {
         /// By default, all but `long`.
         suites: Vec<suites::Suite>,
     },
+    /// Time the benchmarks on FlareDB and on Prism.
+    Bench(bench::BenchArgs),
     /// Regenerate the Rust code for Beam's protos and FlareDB's own.
     Codegen {
         /// Change nothing; fail if the committed code is out of date.
@@ -38,6 +41,7 @@ fn main() -> anyhow::Result<()> {
     match Task::parse() {
         Task::Demo { input } => demo::run(input),
         Task::Test { suites } => suites::run(&suites),
+        Task::Bench(args) => bench::run(args),
         Task::Codegen { check } => codegen::run(check),
     }
 }
