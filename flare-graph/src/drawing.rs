@@ -6,7 +6,7 @@ mod svg;
 
 use itertools::Itertools;
 
-use crate::{Edge, GroupByKey, Node, NodeKind, OutputTime, Plan, SideInputAccess};
+use crate::{Edge, Node, NodeKind, OutputTime, Plan, SideInputAccess};
 
 /// The most characters in a line of a picture.
 const LINE_LIMIT: usize = 72;
@@ -49,7 +49,11 @@ impl Drawing {
     pub fn new(plan: &Plan, counts: &[Option<u64>]) -> Self {
         let count = |index: usize| counts.get(index).copied().flatten();
         Self {
-            nodes: plan.nodes.iter().map(DrawnNode::new).collect(),
+            nodes: plan
+                .nodes
+                .iter()
+                .map(|node| DrawnNode::new(node, plan))
+                .collect(),
             edges: plan
                 .edges
                 .iter()
@@ -92,25 +96,10 @@ impl Drawing {
 }
 
 impl DrawnNode {
-    fn new(node: &Node) -> Self {
-        let (title, steps) = match &node.kind {
-            NodeKind::Worker(stage) => {
-                let splittable = if stage.splittable.is_some() {
-                    ", splittable"
-                } else {
-                    ""
-                };
-                (
-                    format!("Worker ({}{splittable})", stage.environment_id),
-                    stage.steps.as_slice(),
-                )
-            }
-            NodeKind::Impulse => ("Impulse".to_owned(), std::slice::from_ref(&node.name)),
-            NodeKind::Flatten => ("Flatten".to_owned(), std::slice::from_ref(&node.name)),
-            NodeKind::Reshuffle => ("Reshuffle".to_owned(), std::slice::from_ref(&node.name)),
-            NodeKind::GroupByKey(grouping) => {
-                (grouping_title(grouping), std::slice::from_ref(&node.name))
-            }
+    fn new(node: &Node, plan: &Plan) -> Self {
+        let steps = match &node.kind {
+            NodeKind::Worker(stage) => stage.steps.as_slice(),
+            _ => std::slice::from_ref(&node.name),
         };
         let main = node.inputs.iter().map(|edge| Read {
             edge: edge.0,
@@ -125,7 +114,7 @@ impl DrawnNode {
         });
         Self {
             is_worker: matches!(node.kind, NodeKind::Worker(_)),
-            title: printable(&title),
+            title: printable(&title(&node.kind, plan)),
             steps: steps.iter().map(|step| printable(step)).collect(),
             reads: main.chain(side.unique()).collect(),
             writes: node.outputs.iter().map(|edge| edge.0).collect(),
@@ -168,16 +157,35 @@ impl DrawnEdge {
     }
 }
 
-fn grouping_title(grouping: &GroupByKey) -> String {
-    let sessions = grouping.sessions.then_some("sessions");
-    let output_time = match grouping.output_time {
-        OutputTime::EndOfWindow => None,
-        OutputTime::Earliest => Some("earliest timestamp"),
-        OutputTime::Latest => Some("latest timestamp"),
+fn title(kind: &NodeKind, plan: &Plan) -> String {
+    let (name, details) = match kind {
+        NodeKind::Impulse => ("Impulse", [None, None]),
+        NodeKind::Flatten => ("Flatten", [None, None]),
+        NodeKind::Reshuffle => ("Reshuffle", [None, None]),
+        NodeKind::GroupByKey(grouping) => {
+            let output_time = match grouping.output_time {
+                OutputTime::EndOfWindow => None,
+                OutputTime::Earliest => Some("earliest timestamp"),
+                OutputTime::Latest => Some("latest timestamp"),
+            };
+            (
+                "GroupByKey",
+                [grouping.sessions.then_some("sessions"), output_time],
+            )
+        }
+        NodeKind::Worker(stage) => {
+            // An environment's id is only good for telling it from another.
+            let environment =
+                (plan.environments.len() > 1).then_some(stage.environment_id.as_str());
+            (
+                "Worker",
+                [environment, stage.splittable.as_ref().map(|_| "splittable")],
+            )
+        }
     };
-    match sessions.into_iter().chain(output_time).join(", ").as_str() {
-        "" => "GroupByKey".to_owned(),
-        details => format!("GroupByKey ({details})"),
+    match details.into_iter().flatten().join(", ").as_str() {
+        "" => name.to_owned(),
+        details => format!("{name} ({details})"),
     }
 }
 
