@@ -47,7 +47,11 @@ pub struct Ownership {
 
 impl DataDir {
     pub fn new(path: &Path) -> io::Result<Self> {
-        std::path::absolute(path).map(Self)
+        let path = std::path::absolute(path)?;
+        // Beam's protos carry the paths of artifacts as text.
+        path.to_str()
+            .ok_or_else(|| io::Error::other("its path is not valid UTF-8"))?;
+        Ok(Self(path))
     }
 
     pub fn path(&self) -> &Path {

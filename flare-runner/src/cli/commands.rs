@@ -11,7 +11,7 @@ use comfy_table::{Table, presets};
 use serde_json::json;
 
 use super::background::launch;
-use super::client::{Client, find_server};
+use super::client::{Client, find_server, server_status};
 use super::serve::DirectoryInUse;
 use super::terminal::{one_line, print};
 use super::{GraphFormat, JobArgs, Target, stdin_closed};
@@ -42,7 +42,7 @@ pub fn up(dir: &DataDir, settings: Settings) -> Result<()> {
 pub async fn down(dir: &DataDir, target: &Target) -> Result<()> {
     let Some(mut client) = Client::running(dir, target).await? else {
         dir.wait_for_stop()?;
-        return print(&not_running(dir));
+        return print(&format!("Nothing to stop: {}", not_running(dir)));
     };
     let server = client
         .admin
@@ -57,12 +57,9 @@ pub async fn down(dir: &DataDir, target: &Target) -> Result<()> {
 }
 
 pub async fn status(dir: &DataDir, target: &Target) -> Result<()> {
-    let mut client = running(dir, target).await?;
-    let server = client
-        .admin
-        .get_status(StatusRequest {})
+    let server = server_status(dir, target)
         .await?
-        .into_inner();
+        .with_context(|| not_running(dir))?;
     let kind = if server.embedded { ", embedded" } else { "" };
     let (used, limit) = (
         ByteSize(server.memory_used_bytes),

@@ -140,7 +140,7 @@ impl Cli {
             .map(PathBuf::from))
         .or_else(|| Some(dirs::data_local_dir()?.join("flaredb")))
         .context("you have no home directory: choose a data directory with --data-dir")?;
-        let dir = &DataDir::new(&path).context("cannot find the data directory")?;
+        let dir = &DataDir::new(&path).context("cannot use the data directory")?;
         match self.command {
             Command::Serve { settings, mode } => serve::serve(dir, settings, mode),
             Command::Up(settings) => commands::up(dir, settings),

@@ -10,9 +10,10 @@ use nix::unistd::{dup2_stderr, dup2_stdout, setsid};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
 
-use super::client::Client;
+use super::client::greet;
 use super::{stdin_closed, terminal};
 use crate::admin::ShutdownRequest;
+use crate::admin::admin_client::AdminClient;
 use crate::data_dir::{Announcement, DataDir, Ownership, Starting};
 use crate::server::{Lifetime, Server, Settings};
 
@@ -74,12 +75,9 @@ async fn claim(dir: &DataDir, starting: &Starting<'_>, mode: Mode) -> Result<Own
         && mode != Mode::Embedded
     {
         // Whatever the answer, the second claim finds out whether it is stopping.
-        if let Ok(mut client) = Client::connect(&owner.endpoint).await {
-            let _ = client
-                .admin
-                .shutdown(ShutdownRequest { only_if_idle: true })
-                .await;
-        }
+        let request = ShutdownRequest { only_if_idle: true };
+        let ask = async |channel| AdminClient::new(channel).shutdown(request).await;
+        let _ = greet(&owner.endpoint, ask).await;
         claimed = starting.claim().with_context(|| unusable(dir))?;
     }
     claimed.map_err(

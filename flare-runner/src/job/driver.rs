@@ -63,7 +63,7 @@ impl Driver {
             accepted,
         }: RunRequest,
     ) {
-        let _busy = self.jobs.lifetime.hold();
+        let busy = self.jobs.lifetime.hold();
         let log = self.job.log.clone();
         let context = JobContext {
             job_id: self.job.id.clone(),
@@ -89,6 +89,7 @@ impl Driver {
             .await
             .unwrap_or_else(Ending::Failed);
         let on_record = self.finish(ending).await;
+        drop(busy);
 
         if let Some(workers) = workers {
             workers.shutdown().await;

@@ -31,7 +31,7 @@ impl Admin for Services {
         let status = self.identity();
         if !request.get_ref().only_if_idle {
             self.lifetime.stop();
-        } else if !self.lifetime.stop_if_idle() {
+        } else if !self.lifetime.make_way().await {
             return Err(Error::Refused("the server is in use".into()).into());
         }
         Ok(Response::new(status))

@@ -12,6 +12,8 @@ use crate::error::{Error, Result};
 
 /// Long enough for a script's next command to find the server still there.
 const LINGER: Duration = Duration::from_millis(1500);
+/// A program that has just ended may not have been seen to leave yet.
+const DEPARTURE: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
 pub struct Lifetime(Arc<Shared>);
@@ -89,7 +91,13 @@ impl Lifetime {
     }
 
     /// Stops an embedded server that nobody is using. Returns whether the server is stopping.
-    pub fn stop_if_idle(&self) -> bool {
+    pub async fn make_way(&self) -> bool {
+        let mut users = self.0.users.subscribe();
+        let _ = tokio::time::timeout(DEPARTURE, users.wait_for(HashMap::is_empty)).await;
+        self.stop_if_idle()
+    }
+
+    fn stop_if_idle(&self) -> bool {
         self.stop_if(|users| self.0.embedded && users == 0);
         self.is_stopping()
     }
