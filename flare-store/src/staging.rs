@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Weak};
 
-use flare_coders::Block;
+use flare_coders::{Block, BlockBuilder};
 use parking_lot::Mutex;
 
 use crate::{
@@ -191,17 +191,22 @@ impl StagedBlock {
 }
 
 /// A block in scratch space, gone on drop and at the next open.
-pub struct SpilledBlock(Unnamed);
+pub struct SpilledBlock(Option<Unnamed>);
 
 impl SpilledBlock {
     pub(crate) fn new(disk: &Arc<Disk>, appender: &Appender, block: Block) -> Result<Self> {
-        let block = Encoding::new(disk, block)?;
-        appender.append(disk, Kind::Spill, block).map(Self)
+        if block.is_empty() {
+            return Ok(Self(None));
+        }
+        let written = appender.append(disk, Kind::Spill, Encoding::new(disk, block)?)?;
+        Ok(Self(Some(written)))
     }
 
     pub fn load(&self) -> Result<Block> {
+        let Some(Unnamed { location, .. }) = &self.0 else {
+            return Ok(BlockBuilder::default().finish());
+        };
         // A merge reads each block once, so one that left the cache is not put back.
-        let location = &self.0.location;
         location.cached().map_or_else(|| location.read(), Ok)
     }
 }

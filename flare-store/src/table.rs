@@ -66,7 +66,9 @@ pub(crate) struct TableWriter {
 impl TableWriter {
     pub fn create(dir: &Path) -> Result<Self> {
         fs::create_dir(dir).map_err(StoreError::io("create", dir))?;
-        let runtime = runtime::Builder::new_current_thread().enable_time().build();
+        // Tonbo's file calls panic on a current-thread runtime.
+        let mut runtime = runtime::Builder::new_multi_thread();
+        let runtime = runtime.worker_threads(1).enable_time().build();
         let runtime = runtime.map_err(|cause| failure(dir, cause))?;
         let open = async {
             let executor = WatchedExecutor::default();
@@ -209,7 +211,10 @@ impl Executor for WatchedExecutor {
         F: Future<Output: MaybeSend> + MaybeSend + 'static,
     {
         let (running, ended) = oneshot::channel();
-        *self.last_task.lock() = Some(ended);
+        // What Tonbo's own tasks spawn is not the work of the call being watched.
+        if tokio::task::try_id().is_none() {
+            *self.last_task.lock() = Some(ended);
+        }
         self.tokio.spawn(async move {
             let _running = running;
             task.await
@@ -236,5 +241,52 @@ impl Timer for WatchedExecutor {
 
     fn system_time(&self) -> SystemTime {
         self.tokio.system_time()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use arrow::datatypes::UInt64Type;
+
+    use super::*;
+
+    #[test]
+    fn tonbo_itself_finds_every_row_after_many_flushes() {
+        const BATCHES: u64 = 30;
+        const ROWS: u64 = 50;
+        let dir = tempfile::tempdir().unwrap();
+        // Tonbo turns paths into URLs and back.
+        let dir = dir.path().join("Application Support é #1 %20");
+        let mut table = TableWriter::create(&dir).unwrap();
+        for first_row in (0..BATCHES * ROWS).step_by(ROWS as usize) {
+            let mut block = BlockBuilder::default();
+            for number in first_row..first_row + ROWS {
+                let row = Row {
+                    key: &[],
+                    value: &number.to_be_bytes(),
+                    timestamp: 0,
+                    window: &[],
+                    pane: &[],
+                };
+                block.push(row).unwrap();
+            }
+            table.append(first_row, &[block.finish()]).unwrap();
+        }
+        table.finish().unwrap();
+
+        let batches = Runtime::new().unwrap().block_on(async {
+            let builder = DbBuilder::from_schema_key_name(schema(), KEY_COLUMN).unwrap();
+            let db = builder.on_disk(&dir).unwrap().open().await.unwrap();
+            db.scan().collect().await.unwrap()
+        });
+        let mut found = Vec::new();
+        for batch in batches {
+            let numbers = batch[KEY_COLUMN].as_primitive::<UInt64Type>().values();
+            for (number, value) in numbers.iter().zip(batch["value"].as_binary::<i32>()) {
+                assert_eq!(value.unwrap(), number.to_be_bytes());
+                found.push(*number);
+            }
+        }
+        assert_eq!(found, Vec::from_iter(0..BATCHES * ROWS));
     }
 }
