@@ -10,7 +10,9 @@ pub(crate) struct Holds(BTreeMap<Timestamp, usize>);
 
 impl Holds {
     pub fn add(&mut self, at: Timestamp) {
-        *self.0.entry(at).or_default() += 1;
+        if at != Timestamp::END {
+            *self.0.entry(at).or_default() += 1;
+        }
     }
 
     pub fn release(&mut self, at: Timestamp) {

@@ -57,6 +57,10 @@ impl<C: Copy> Pending<C> {
         self.holds.earliest()
     }
 
+    pub fn spans(&self) -> impl Iterator<Item = &Span<C>> {
+        self.ready.iter().chain(self.delayed.values().flatten())
+    }
+
     /// Takes the oldest rows within both limits, but at least one row if there is any.
     pub fn take(&mut self, mut max_rows: u64, mut max_bytes: u64) -> Vec<Span<C>> {
         let mut taken = Vec::new();

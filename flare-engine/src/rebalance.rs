@@ -9,6 +9,19 @@ const MIN_REMAINING: Duration = Duration::from_millis(400);
 /// what they have put out.
 const MAX_SPLITTABLE_OUTPUTS: u64 = 1_000_000;
 
+/// How long an unbounded DoFn runs before its output is committed and its watermark is read.
+const CHECKPOINT_INTERVAL: Duration = Duration::from_millis(300);
+
+/// Where a stage's bundles can be split.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Splitting {
+    BetweenElements,
+    /// Inside an element too, by its splittable DoFn.
+    Bounded,
+    /// The same, and an element may never end by itself.
+    Unbounded,
+}
+
 /// What a worker last said of a bundle.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct BundleProgress {
@@ -41,15 +54,15 @@ impl SplitReason {
 /// Watches one bundle.
 #[derive(Debug)]
 pub struct Rebalancer {
-    splittable: bool,
+    splitting: Splitting,
     /// The first report since the bundle began or last split, and when it came.
     baseline: Option<(Duration, BundleProgress)>,
 }
 
 impl Rebalancer {
-    pub fn new(splittable: bool) -> Self {
+    pub fn new(splitting: Splitting) -> Self {
         Self {
-            splittable,
+            splitting,
             baseline: None,
         }
     }
@@ -61,13 +74,14 @@ impl Rebalancer {
         progress: BundleProgress,
         elements: u64,
     ) -> Option<SplitReason> {
-        if progress.splittable_outputs >= MAX_SPLITTABLE_OUTPUTS {
+        let overdue = self.splitting == Splitting::Unbounded && elapsed >= CHECKPOINT_INTERVAL;
+        if overdue || progress.splittable_outputs >= MAX_SPLITTABLE_OUTPUTS {
             return Some(SplitReason::Checkpoint);
         }
         let (since, baseline) = *self.baseline.get_or_insert((elapsed, progress));
         let watched = elapsed.saturating_sub(since);
         let has_unstarted_elements = progress.element + 1 < elements;
-        if watched.is_zero() || !(has_unstarted_elements || self.splittable) {
+        if watched.is_zero() || !(has_unstarted_elements || self.splitting == Splitting::Bounded) {
             return None;
         }
 
@@ -105,7 +119,10 @@ mod tests {
         elements: u64,
         reports: &[(u64, f64, u64)],
     ) -> Option<SplitReason> {
-        let mut rebalancer = Rebalancer::new(splittable);
+        let mut rebalancer = Rebalancer::new(match splittable {
+            true => Splitting::Bounded,
+            false => Splitting::BetweenElements,
+        });
         let mut verdict = None;
         for (tick, &(element, fraction, splittable_outputs)) in (1..).zip(reports) {
             let progress = BundleProgress {
@@ -140,6 +157,15 @@ mod tests {
     #[test]
     fn output_counts_as_progress_when_a_tracker_reports_none() {
         assert_eq!(verdict(true, 1, &[(0, 0.0, 5), (0, 0.0, 9)]), Some(Share));
+    }
+
+    #[test]
+    fn an_unbounded_dofn_is_checkpointed_even_when_idle() {
+        let mut rebalancer = Rebalancer::new(Splitting::Unbounded);
+        let mut report =
+            |elapsed| rebalancer.handle_progress(elapsed, BundleProgress::default(), 1);
+        assert_eq!(report(CHECKPOINT_INTERVAL / 2), None);
+        assert_eq!(report(CHECKPOINT_INTERVAL), Some(Checkpoint));
     }
 
     #[test]

@@ -2,8 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use crate::stage::{Stage, Work};
-use crate::{EdgeId, PoolId, Residual, Span, StageId, StageSpec, Timestamp};
+use crate::lane::{Lane, Work};
+use crate::stage::{Outputs, Stage};
+use crate::topology::{self, Edge};
+use crate::{
+    Alarms, Clock, EdgeId, Intake, PoolId, ProcessingTime, Residual, Span, StageId, StageSpec,
+    Timestamp,
+};
 
 /// How often a bundle is tried before its job fails.
 pub const MAX_ATTEMPTS: u32 = 4;
@@ -17,10 +22,33 @@ pub struct BundleId(pub u64);
 pub struct Bundle<C> {
     pub id: BundleId,
     pub stage: StageId,
+    pub lane: usize,
     pub slot: usize,
     pub input: Vec<Span<C>>,
+    pub clock: Clock,
+    /// The watermark of each edge that the stage watches.
+    pub watched: Vec<Timestamp>,
     /// Counted from 1.
     pub attempt: u32,
+}
+
+/// What a bundle made durable.
+#[derive(Clone, Debug)]
+pub struct Effects<C> {
+    pub outputs: Vec<(EdgeId, Span<C>)>,
+    pub residuals: Vec<Residual<C>>,
+    /// Those of the bundle's whole lane, replacing what it had.
+    pub alarms: Alarms,
+}
+
+impl<C> Default for Effects<C> {
+    fn default() -> Self {
+        Self {
+            outputs: Vec::new(),
+            residuals: Vec::new(),
+            alarms: Alarms::NONE,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,20 +60,12 @@ pub enum Failure {
 #[derive(Debug)]
 struct Running<C> {
     stage: StageId,
+    lane: usize,
     slot: Option<usize>,
     work: Work<C>,
 }
 
-#[derive(Debug, Default)]
-struct Edge {
-    producer: Option<StageId>,
-    readers: Vec<StageId>,
-    side_readers: Vec<StageId>,
-    /// The producer and readers that have not completed.
-    users: usize,
-}
-
-/// The scheduler of one job. `C` names a stored collection.
+/// The scheduler of one job. `C` names a stored collection, and `now` is always the time of day.
 ///
 /// Reports about a bundle that is not running are ignored.
 #[derive(Debug)]
@@ -57,36 +77,33 @@ pub struct Scheduler<C> {
     consumed_edges: VecDeque<EdgeId>,
     incomplete_stages: usize,
     next_bundle: u64,
+    pub processing_time: ProcessingTime,
+    /// Residuals are resumed without the delay that they asked for.
+    pub hurrying: bool,
 }
 
 impl<C: Copy> Scheduler<C> {
     /// `specs` must be in topological order. Pools start with no slots.
     pub fn new(specs: Vec<StageSpec>) -> Self {
-        let mut edges = BTreeMap::<EdgeId, Edge>::new();
-        for (index, spec) in specs.iter().enumerate() {
-            let id = StageId(index);
-            for edge in spec.edges() {
-                edges.entry(edge).or_default().users += 1;
-            }
-            for &edge in &spec.outputs {
-                edges.entry(edge).or_default().producer = Some(id);
-            }
-            for &edge in &spec.inputs {
-                edges.entry(edge).or_default().readers.push(id);
-            }
-            for &edge in &spec.side_inputs {
-                edges.entry(edge).or_default().side_readers.push(id);
-            }
-        }
         let mut scheduler = Self {
             incomplete_stages: specs.len(),
+            edges: topology::edges(&specs),
             stages: specs.into_iter().map(Stage::new).collect(),
-            edges,
             idle_slots: BTreeMap::new(),
             running: BTreeMap::new(),
             consumed_edges: VecDeque::new(),
             next_bundle: 0,
+            processing_time: ProcessingTime::Running(0),
+            hurrying: false,
         };
+        for index in 0..scheduler.stages.len() {
+            let spec = &scheduler.stages[index].spec;
+            let mut upstream = scheduler.producers(&spec.inputs);
+            let follows_script = upstream.any(|stage| stage.paces_script && !stage.spec.bounded);
+            let paces = spec.bounded || spec.intake == Intake::Scripted || follows_script;
+            drop(upstream);
+            scheduler.stages[index].paces_script = paces;
+        }
         scheduler.advance_watermarks((0..scheduler.stages.len()).map(StageId).collect());
         scheduler
     }
@@ -99,31 +116,48 @@ impl<C: Copy> Scheduler<C> {
     /// The next bundle that has both input and a slot. Later stages go first, so that data
     /// drains before more is made.
     pub fn poll_bundle(&mut self, now: Timestamp) -> Option<Bundle<C>> {
-        for (index, stage) in self.stages.iter_mut().enumerate().rev() {
-            stage.pending.resume_due(now);
-            let idle = self.idle_slots.entry(stage.spec.pool).or_default();
-            let Some(&slot) = idle.first() else { continue };
-            let Some(work) = stage.take_work(idle.len() as u64) else {
-                continue;
-            };
-            idle.remove(&slot);
-            self.next_bundle += 1;
-            let bundle = Bundle {
-                id: BundleId(self.next_bundle),
-                stage: StageId(index),
-                slot,
-                input: work.input.clone(),
-                attempt: work.failures + 1,
-            };
-            let running = Running {
-                stage: bundle.stage,
-                slot: Some(slot),
-                work,
-            };
-            self.running.insert(bundle.id, running);
-            return Some(bundle);
-        }
-        None
+        let resume_by = if self.hurrying { Timestamp::LAST } else { now };
+        let now = self.processing_time.at(now);
+        let (id, lane, slot, work) =
+            self.stages
+                .iter_mut()
+                .enumerate()
+                .rev()
+                .find_map(|(index, stage)| {
+                    stage.lanes[0].pending.resume_due(resume_by);
+                    let lane = stage.lane_with_work(now)?;
+                    let idle = self.idle_slots.get_mut(&stage.spec.pool)?;
+                    // A lane keeps to one slot if it can, whose worker has its state cached.
+                    let slot = idle.take(&lane).or_else(|| idle.pop_first())?;
+                    let work = stage.lanes[lane].take_work(idle.len() as u64 + 1, now);
+                    Some((StageId(index), lane, slot, work))
+                })?;
+
+        self.next_bundle += 1;
+        let stage = &self.stages[id.0];
+        let watched = self.producers(&stage.spec.watched);
+        let bundle = Bundle {
+            id: BundleId(self.next_bundle),
+            stage: id,
+            lane,
+            slot,
+            input: work.input.clone(),
+            clock: Clock {
+                input: stage.lanes[lane].input_watermark,
+                output: stage.watermark,
+                now,
+            },
+            watched: watched.map(|stage| stage.watermark).collect(),
+            attempt: work.failures + 1,
+        };
+        let running = Running {
+            stage: id,
+            lane,
+            slot: Some(slot),
+            work,
+        };
+        self.running.insert(bundle.id, running);
+        Some(bundle)
     }
 
     /// The bundle no longer needs its slot, which may start another while this one is synced.
@@ -146,39 +180,34 @@ impl<C: Copy> Scheduler<C> {
         let Some(running) = self.running.get_mut(&bundle) else {
             return;
         };
-        let stage = &mut self.stages[running.stage.0];
-        stage.work_holds.release(running.work.hold());
+        let lane = &mut self.stages[running.stage.0].lanes[running.lane];
+        lane.work_holds.release(running.work.hold());
         running.work.input = kept;
-        stage.work_holds.add(running.work.hold());
+        lane.work_holds.add(running.work.hold());
         for residual in residuals {
-            stage.pending.push_residual(residual);
+            lane.pending.push_residual(residual);
         }
     }
 
     /// The bundle's effects are durable: its outputs become input downstream.
-    pub fn handle_commit(
-        &mut self,
-        bundle: BundleId,
-        outputs: Vec<(EdgeId, Span<C>)>,
-        residuals: Vec<Residual<C>>,
-    ) {
-        let Some(Running {
-            stage: id, work, ..
-        }) = self.stop(bundle)
-        else {
+    pub fn handle_commit(&mut self, bundle: BundleId, effects: Effects<C>) {
+        let Some(done) = self.stop(bundle) else {
             return;
         };
-        for (edge, span) in outputs {
-            for reader in &self.edges[&edge].readers {
-                self.stages[reader.0].pending.push(span.clone());
-            }
+        let stage = &mut self.stages[done.stage.0];
+        let lane = &mut stage.lanes[done.lane];
+        lane.alarms = effects.alarms;
+        for residual in effects.residuals {
+            lane.pending.push_residual(residual);
         }
-        let stage = &mut self.stages[id.0];
-        for residual in residuals {
-            stage.pending.push_residual(residual);
-        }
-        stage.work_holds.release(work.hold());
-        self.advance_watermarks(BTreeSet::from([id]));
+        let outputs = stage.finish(done.lane, &done.work, effects.outputs);
+        self.pass_on(done.stage, outputs);
+    }
+
+    /// A scripted stage has committed `outputs`, and its watermark is now `watermark`.
+    pub fn handle_script(&mut self, stage: StageId, outputs: Outputs<C>, watermark: Timestamp) {
+        self.stages[stage.0].lanes[0].alarms.hold = watermark;
+        self.pass_on(stage, outputs);
     }
 
     /// The bundle left no trace; its input is run again, as one bundle, while attempts remain.
@@ -188,7 +217,8 @@ impl<C: Copy> Scheduler<C> {
             if failed.work.failures >= MAX_ATTEMPTS {
                 return Failure::OutOfAttempts;
             }
-            self.stages[failed.stage.0].retries.push_back(failed.work);
+            let lane = &mut self.stages[failed.stage.0].lanes[failed.lane];
+            lane.retries.push_back(failed.work);
         }
         Failure::WillRetry
     }
@@ -198,17 +228,36 @@ impl<C: Copy> Scheduler<C> {
         self.consumed_edges.pop_front()
     }
 
-    /// The processing time at which [`Scheduler::poll_bundle`] may have more to give.
-    pub fn poll_wakeup(&self) -> Option<Timestamp> {
-        let stages = self.stages.iter();
-        stages.filter_map(|stage| stage.pending.next_resume()).min()
+    /// The time of day after `now` at which [`Scheduler::poll_bundle`] may have more to give.
+    pub fn poll_wakeup(&self, now: Timestamp) -> Option<Timestamp> {
+        let lanes = self.stages.iter().flat_map(|stage| &stage.lanes);
+        let wakeups = lanes.flat_map(|lane| {
+            let alarm = self.processing_time.reaches(lane.alarms.processing);
+            alarm.into_iter().chain(lane.pending.next_resume())
+        });
+        wakeups.filter(|wakeup| *wakeup > now).min()
+    }
+
+    /// Whether the last scripted step has had all of its effects, so that the next may be taken.
+    pub fn script_may_step(&self, now: Timestamp) -> bool {
+        let now = self.processing_time.at(now);
+        let mut pacing = self.stages.iter().filter(|stage| stage.paces_script);
+        pacing.all(|stage| {
+            stage.lane_with_work(now).is_none() && !stage.lanes.iter().any(Lane::is_busy)
+        })
+    }
+
+    /// Every stored row that some stage has been given and has yet to finish with.
+    pub fn unconsumed(&self) -> impl Iterator<Item = &Span<C>> {
+        let running = self.running.values().flat_map(|bundle| &bundle.work.input);
+        self.stages.iter().flat_map(Stage::spans).chain(running)
     }
 
     pub fn idle_slots(&self, pool: PoolId) -> usize {
         self.idle_slots.get(&pool).map_or(0, BTreeSet::len)
     }
 
-    /// The stage will commit no output earlier than this.
+    /// Whatever the stage commits that is earlier than this is late.
     pub fn watermark(&self, stage: StageId) -> Timestamp {
         self.stages[stage.0].watermark
     }
@@ -222,9 +271,26 @@ impl<C: Copy> Scheduler<C> {
         self.running.remove(&bundle)
     }
 
-    fn earliest_watermark(&self, edges: &[EdgeId]) -> Timestamp {
+    fn pass_on(&mut self, producer: StageId, outputs: Outputs<C>) {
+        for (edge, span) in outputs {
+            let edge = &self.edges[&edge];
+            for reader in &edge.readers {
+                for lane in &mut self.stages[reader.0].lanes {
+                    lane.pending.push(span.clone());
+                }
+            }
+            stir(&mut self.stages, edge);
+        }
+        self.advance_watermarks(BTreeSet::from([producer]));
+    }
+
+    fn producers<'a>(&'a self, edges: &'a [EdgeId]) -> impl Iterator<Item = &'a Stage<C>> {
         let producers = edges.iter().filter_map(|edge| self.edges[edge].producer);
-        let watermarks = producers.map(|producer| self.watermark(producer));
+        producers.map(|producer| &self.stages[producer.0])
+    }
+
+    fn earliest_watermark(&self, edges: &[EdgeId]) -> Timestamp {
+        let watermarks = self.producers(edges).map(|stage| stage.watermark);
         watermarks.min().unwrap_or(Timestamp::END)
     }
 
@@ -239,10 +305,6 @@ impl<C: Copy> Scheduler<C> {
             if !stage.advance() {
                 continue;
             }
-            for output in &stage.spec.outputs {
-                let edge = &self.edges[output];
-                stale.extend(edge.readers.iter().chain(&edge.side_readers));
-            }
             if stage.watermark == Timestamp::END {
                 self.incomplete_stages -= 1;
                 for id in stage.spec.edges() {
@@ -253,6 +315,19 @@ impl<C: Copy> Scheduler<C> {
                     }
                 }
             }
+            for output in stage.spec.outputs.clone() {
+                let edge = &self.edges[&output];
+                stale.extend(edge.readers.iter().chain(&edge.side_readers));
+                stir(&mut self.stages, edge);
+            }
+        }
+    }
+}
+
+fn stir<C>(stages: &mut [Stage<C>], changed: &Edge) {
+    for watcher in &changed.watchers {
+        for lane in &mut stages[watcher.0].lanes {
+            lane.stirred = true;
         }
     }
 }

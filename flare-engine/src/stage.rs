@@ -1,133 +1,92 @@
-//! One stage: its watermark, and what it is ready to run.
+//! One stage: its lanes, its watermark, and the order in which its outputs are passed on.
 
-use std::collections::VecDeque;
+use std::collections::BTreeMap;
 
-use crate::holds::Holds;
-use crate::pending::Pending;
-use crate::span::earliest_hold;
-use crate::{Span, Timestamp};
+use crate::lane::{Lane, Work};
+use crate::{EdgeId, Intake, Span, StageSpec, Timestamp};
 
-/// Bundles are bounded so that a DoFn which buffers until its bundle ends runs in flat memory,
-/// and a failure repeats little work.
-const MAX_BUNDLE_ROWS: u64 = 500_000;
-const MAX_BUNDLE_BYTES: u64 = 32 << 20;
-
-/// A stage, by its place in the list given to the scheduler.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct StageId(pub usize);
-
-/// A PCollection between stages.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct EdgeId(pub usize);
-
-/// A set of slots, each of which runs one bundle at a time.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct PoolId(pub usize);
-
-#[derive(Clone, Debug)]
-pub struct StageSpec {
-    /// An edge listed twice is delivered twice.
-    pub inputs: Vec<EdgeId>,
-    pub side_inputs: Vec<EdgeId>,
-    pub outputs: Vec<EdgeId>,
-    pub intake: Intake,
-    pub pool: PoolId,
-}
-
-impl StageSpec {
-    pub(crate) fn edges(&self) -> impl Iterator<Item = EdgeId> {
-        let read = self.inputs.iter().chain(&self.side_inputs);
-        read.chain(&self.outputs).copied()
-    }
-}
-
-/// How a stage's input is cut into bundles.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Intake {
-    /// As it arrives, in bounded bundles shared among the idle slots.
-    Divided,
-    /// As it arrives, whatever has piled up in one bundle.
-    Whole,
-    /// In exactly one bundle, even an empty one, once the watermark upstream reaches the end.
-    Once,
-}
-
-/// The input of a bundle, and how often it has failed.
-#[derive(Debug)]
-pub(crate) struct Work<C> {
-    pub input: Vec<Span<C>>,
-    pub failures: u32,
-}
-
-impl<C> Work<C> {
-    /// Even an empty bundle keeps its stage from completing.
-    pub fn hold(&self) -> Timestamp {
-        earliest_hold(&self.input).min(Timestamp::from_millis(i64::MAX))
-    }
-}
+pub(crate) type Outputs<C> = Vec<(EdgeId, Span<C>)>;
 
 #[derive(Debug)]
 pub(crate) struct Stage<C> {
     pub spec: StageSpec,
-    pub pending: Pending<C>,
-    pub retries: VecDeque<Work<C>>,
-    /// Held by bundles that are running or waiting for a retry.
-    pub work_holds: Holds,
+    pub lanes: Vec<Lane<C>>,
     /// The earliest watermark among the producers of the main inputs.
     pub upstream: Timestamp,
     /// The same for the side inputs.
     pub side_upstream: Timestamp,
     pub watermark: Timestamp,
-    awaits_only_bundle: bool,
+    /// Whether a scripted step has to wait for this stage.
+    pub paces_script: bool,
+    /// Committed bundles that an earlier one is still ahead of, with their holds.
+    waiting: BTreeMap<u64, (Timestamp, Outputs<C>)>,
+    passed_on: u64,
 }
 
 impl<C: Copy> Stage<C> {
     pub fn new(spec: StageSpec) -> Self {
+        let lanes = match spec.intake {
+            Intake::Keyed { lanes } => lanes.max(1),
+            _ => 1,
+        };
         Self {
-            pending: Pending::new(),
-            retries: VecDeque::new(),
-            work_holds: Holds::default(),
+            lanes: (0..lanes).map(|_| Lane::new(spec.intake)).collect(),
             upstream: Timestamp::START,
             side_upstream: Timestamp::START,
             watermark: Timestamp::START,
-            awaits_only_bundle: spec.intake == Intake::Once,
+            paces_script: false,
+            waiting: BTreeMap::new(),
+            passed_on: 0,
             spec,
         }
     }
 
     /// Moves the output watermark as far as it may go, and says whether it moved.
     pub fn advance(&mut self) -> bool {
-        if self.awaits_only_bundle {
-            return false;
+        let (upstream, bounded) = (self.upstream, self.spec.bounded);
+        let lanes = self
+            .lanes
+            .iter_mut()
+            .map(|lane| lane.advance(upstream, bounded));
+        let reachable = lanes.min().unwrap_or(upstream);
+        let moves = reachable > self.watermark && (!bounded || reachable == Timestamp::END);
+        if moves {
+            self.watermark = reachable;
         }
-        let held = self.pending.hold().min(self.work_holds.earliest());
-        let watermark = self.upstream.min(held).max(self.watermark);
-        std::mem::replace(&mut self.watermark, watermark) != watermark
+        moves
     }
 
-    /// The next bundle's input, if any is ready, leaving a share for the other idle slots.
-    pub fn take_work(&mut self, idle_slots: u64) -> Option<Work<C>> {
-        if let Some(retry) = self.retries.pop_front() {
-            return Some(retry);
+    pub fn lane_with_work(&self, now: Timestamp) -> Option<usize> {
+        let has_work = |lane: &Lane<C>| lane.has_work(self.upstream, now);
+        let lane = self.lanes.iter().position(has_work);
+        lane.filter(|_| self.side_upstream == Timestamp::END)
+    }
+
+    /// Takes a committed bundle's outputs, and returns all that may now be passed on.
+    pub fn finish(&mut self, lane: usize, work: &Work<C>, outputs: Outputs<C>) -> Outputs<C> {
+        let holds = &mut self.lanes[lane].work_holds;
+        // A lane of a keyed stage runs one bundle at a time, and has its keys to itself.
+        if !self.spec.ordered || matches!(self.spec.intake, Intake::Keyed { .. }) {
+            holds.release(work.hold());
+            return outputs;
         }
-        if self.side_upstream != Timestamp::END {
-            return None;
+        self.waiting.insert(work.sequence, (work.hold(), outputs));
+        let mut ready = Vec::new();
+        while let Some((hold, outputs)) = self.waiting.remove(&self.passed_on) {
+            holds.release(hold);
+            ready.extend(outputs);
+            self.passed_on += 1;
         }
-        let rows = self.pending.ready_rows();
-        let input = match self.spec.intake {
-            Intake::Divided if rows > 0 => {
-                let share = rows.div_ceil(idle_slots).min(MAX_BUNDLE_ROWS);
-                self.pending.take(share, MAX_BUNDLE_BYTES)
-            }
-            Intake::Whole if rows > 0 => self.pending.take(u64::MAX, u64::MAX),
-            Intake::Once if self.awaits_only_bundle && self.upstream == Timestamp::END => {
-                self.awaits_only_bundle = false;
-                self.pending.take(u64::MAX, u64::MAX)
-            }
-            _ => return None,
-        };
-        let work = Work { input, failures: 0 };
-        self.work_holds.add(work.hold());
-        Some(work)
+        ready
+    }
+
+    /// The stored rows that the stage has yet to read or pass on, other than in running bundles.
+    pub fn spans(&self) -> impl Iterator<Item = &Span<C>> {
+        let lanes = self.lanes.iter().flat_map(|lane| {
+            let retries = lane.retries.iter().flat_map(|work| &work.input);
+            lane.pending.spans().chain(retries)
+        });
+        let waiting = self.waiting.values().flat_map(|(_, outputs)| outputs);
+        lanes.chain(waiting.map(|(_, span)| span))
     }
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use flare_engine::*;
 use proptest::prelude::*;
+use proptest::strategy::Strategy;
 use proptest::test_runner::RngSeed;
 
 const POOL: PoolId = PoolId(0);
@@ -19,6 +20,9 @@ fn stage(index: usize, intake: Intake, inputs: &[usize], side_inputs: &[usize]) 
         inputs: edges(inputs),
         side_inputs: edges(side_inputs),
         outputs: vec![EdgeId(index)],
+        watched: vec![],
+        bounded: false,
+        ordered: false,
         intake,
         pool: POOL,
     }
@@ -30,6 +34,14 @@ fn span(edge: usize, rows: std::ops::Range<u64>, hold: i64) -> Span<usize> {
         bytes: rows.end - rows.start,
         rows,
         hold: at(hold),
+    }
+}
+
+fn effects(outputs: Vec<(EdgeId, Span<usize>)>, residuals: Vec<Residual<usize>>) -> Effects<usize> {
+    Effects {
+        outputs,
+        residuals,
+        ..Effects::default()
     }
 }
 
@@ -48,7 +60,7 @@ fn after_source(spans: Vec<Span<usize>>, slots: usize) -> Scheduler<usize> {
     let mut scheduler = scheduler(specs, slots);
     let source = scheduler.poll_bundle(at(0)).unwrap();
     let outputs = spans.into_iter().map(|span| (EdgeId(0), span)).collect();
-    scheduler.handle_commit(source.id, outputs, vec![]);
+    scheduler.handle_commit(source.id, effects(outputs, vec![]));
     scheduler
 }
 
@@ -58,9 +70,9 @@ fn the_watermark_waits_for_the_earliest_uncommitted_input() {
     let early = scheduler.poll_bundle(at(0)).unwrap();
     let late = scheduler.poll_bundle(at(0)).unwrap();
     assert_eq!(scheduler.watermark(StageId(1)), at(10));
-    scheduler.handle_commit(early.id, vec![], vec![]);
+    scheduler.handle_commit(early.id, effects(vec![], vec![]));
     assert_eq!(scheduler.watermark(StageId(1)), at(20));
-    scheduler.handle_commit(late.id, vec![], vec![]);
+    scheduler.handle_commit(late.id, effects(vec![], vec![]));
     assert!(scheduler.is_done());
 }
 
@@ -72,10 +84,10 @@ fn a_residual_waits_for_its_time() {
         span: span(9, 0..1, 15),
         resume_at: at(500),
     };
-    scheduler.handle_commit(bundle.id, vec![], vec![residual.clone()]);
+    scheduler.handle_commit(bundle.id, effects(vec![], vec![residual.clone()]));
     assert_eq!(scheduler.watermark(StageId(1)), at(15));
     assert!(scheduler.poll_bundle(at(499)).is_none());
-    assert_eq!(scheduler.poll_wakeup(), Some(at(500)));
+    assert_eq!(scheduler.poll_wakeup(at(499)), Some(at(500)));
     assert_eq!(
         scheduler.poll_bundle(at(500)).unwrap().input,
         [residual.span]
@@ -180,7 +192,7 @@ proptest! {
                 let hold = hold.unwrap_or(0) + choice as i64;
                 let output = span(index, written[index]..written[index] + count, hold);
                 written[index] += count;
-                scheduler.handle_commit(bundle.id, vec![(EdgeId(index), output)], vec![]);
+                scheduler.handle_commit(bundle.id, effects(vec![(EdgeId(index), output)], vec![]));
             }
             consumed.extend(std::iter::from_fn(|| scheduler.poll_consumed_edge()));
         }
