@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use beam_model_rs::pipeline::{Environment, merge_status, output_time};
+use beam_model_rs::pipeline::{Environment, merge_status};
 use beam_model_rs::urns::session_windows_payload::PROPERTIES as SESSIONS;
 use beam_model_rs::urns::standard_coders::{
     INTERVAL_WINDOW, STATE_BACKED_ITERABLE, WINDOWED_VALUE,
@@ -14,7 +14,9 @@ use crate::descriptor::{self, Port};
 use crate::fusion::Stage;
 use crate::graph::{Graph, Role, Step};
 use crate::names::Names;
-use crate::{Edge, EdgeId, GroupByKey, Node, NodeId, NodeKind, OutputTime, Plan, PlanError};
+use crate::{
+    Edge, EdgeId, GroupByKey, Merging, Node, NodeId, NodeKind, Plan, PlanError, Windowing,
+};
 
 /// Builds the plan from sorted stages.
 pub fn assemble(
@@ -99,6 +101,7 @@ pub fn assemble(
             inputs,
             outputs,
             kind,
+            bounded: true,
         });
     }
     Ok(plan)
@@ -155,14 +158,15 @@ fn group_by_key(
     if merges && graph.coders.urn(&windowing.window_coder_id) != INTERVAL_WINDOW {
         return Err(step.invalid("its sessions are not interval windows"));
     }
-    let output_time = match windowing.output_time() {
-        output_time::Enum::EarliestInPane => OutputTime::Earliest,
-        output_time::Enum::LatestInPane => OutputTime::Latest,
-        output_time::Enum::EndOfWindow | output_time::Enum::Unspecified => OutputTime::EndOfWindow,
-    };
     Ok(GroupByKey {
-        sessions: merges,
-        output_time,
+        windowing: Windowing {
+            strategy: windowing.clone(),
+            merging: if merges {
+                Merging::Sessions
+            } else {
+                Merging::Never
+            },
+        },
         pages_large_values,
     })
 }

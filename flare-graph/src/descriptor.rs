@@ -28,7 +28,24 @@ pub struct Port {
 impl WorkerStage {
     /// The stage's descriptor, for a worker that finds the data and state services at `endpoint`.
     pub fn descriptor(&self, endpoint: &ApiServiceDescriptor) -> ProcessBundleDescriptor {
-        let mut descriptor = (*self.template).clone();
+        self.complete(&self.template, endpoint)
+    }
+
+    /// The descriptor to use in a drain, if the stage is an unbounded splittable DoFn. It has the same
+    /// ports, and truncates each restriction before processing it.
+    pub fn drain_descriptor(
+        &self,
+        endpoint: &ApiServiceDescriptor,
+    ) -> Option<ProcessBundleDescriptor> {
+        Some(self.complete(self.drain_template.as_ref()?, endpoint))
+    }
+
+    fn complete(
+        &self,
+        template: &ProcessBundleDescriptor,
+        endpoint: &ApiServiceDescriptor,
+    ) -> ProcessBundleDescriptor {
+        let mut descriptor = template.clone();
         descriptor.state_api_service_descriptor = Some(endpoint.clone());
         for (id, transform) in &mut descriptor.transforms {
             if let (Some(coder_id), Some(spec)) = (self.port_coders.get(id), &mut transform.spec) {
@@ -91,6 +108,9 @@ pub fn worker_stage(
         sinks,
         side_inputs,
         splittable,
+        stateful: None,
+        call_sink: None,
+        drain_template: None,
         steps: stage.steps.iter().map(|step| step.name.clone()).collect(),
         template: Box::new(descriptor),
         port_coders,
@@ -212,6 +232,7 @@ impl Builder<'_, '_> {
         Ok(Splittable {
             transform_id: step.id.clone(),
             output_pcollections: step.outputs.values().cloned().collect(),
+            unbounded: false,
         })
     }
 

@@ -4,9 +4,10 @@ mod dot;
 mod layout;
 mod svg;
 
+use beam_model_rs::pipeline::output_time::Enum as OutputTime;
 use itertools::Itertools;
 
-use crate::{Edge, Node, NodeKind, OutputTime, Plan, SideInputAccess};
+use crate::{Edge, Merging, Node, NodeKind, Plan, SideInputAccess};
 
 /// The most characters in a line of a picture.
 const LINE_LIMIT: usize = 72;
@@ -162,15 +163,22 @@ fn title(kind: &NodeKind, plan: &Plan) -> String {
         NodeKind::Impulse => ("Impulse", [None, None]),
         NodeKind::Flatten => ("Flatten", [None, None]),
         NodeKind::Reshuffle => ("Reshuffle", [None, None]),
+        NodeKind::TestStream(_) => ("TestStream", [None, None]),
+        NodeKind::SideInputView(_) => ("SideInputView", [None, None]),
+        NodeKind::SideInputGate(_) => ("SideInputGate", [None, None]),
+        NodeKind::SortByTime { .. } => ("SortByTime", [None, None]),
         NodeKind::GroupByKey(grouping) => {
-            let output_time = match grouping.output_time {
-                OutputTime::EndOfWindow => None,
-                OutputTime::Earliest => Some("earliest timestamp"),
-                OutputTime::Latest => Some("latest timestamp"),
+            let output_time = match grouping.windowing.strategy.output_time() {
+                OutputTime::EndOfWindow | OutputTime::Unspecified => None,
+                OutputTime::EarliestInPane => Some("earliest timestamp"),
+                OutputTime::LatestInPane => Some("latest timestamp"),
             };
             (
                 "GroupByKey",
-                [grouping.sessions.then_some("sessions"), output_time],
+                [
+                    (grouping.windowing.merging == Merging::Sessions).then_some("sessions"),
+                    output_time,
+                ],
             )
         }
         NodeKind::Worker(stage) => {

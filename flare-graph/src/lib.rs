@@ -24,8 +24,9 @@ use beam_model_rs::pipeline::{Components, Pipeline};
 pub use drawing::Drawing;
 pub use error::PlanError;
 pub use plan::{
-    Edge, EdgeId, GroupByKey, Node, NodeId, NodeKind, OutputTime, Plan, SideInput, SideInputAccess,
-    Splittable, WorkerStage,
+    Edge, EdgeId, GatedSide, GroupByKey, Merging, Node, NodeId, NodeKind, Plan, SideInput,
+    SideInputAccess, SideInputGate, Splittable, Stateful, TestEvent, TestStream, TimerFamily,
+    WindowMapping, Windowing, WorkerStage,
 };
 
 /// Plans a pipeline, or says which transform is malformed or needs a feature that FlareDB lacks.

@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use beam_model_rs::fn_execution::ProcessBundleDescriptor;
-use beam_model_rs::pipeline::Environment;
+use beam_model_rs::pipeline::{Environment, WindowingStrategy};
 use flare_coders::ElementCoder;
 use flare_coders::wire::read_varint;
+use prost::bytes::Bytes;
 
 /// An index into [`Plan::nodes`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -56,6 +57,8 @@ pub struct Node {
     pub inputs: Vec<EdgeId>,
     pub outputs: Vec<EdgeId>,
     pub kind: NodeKind,
+    /// False for a TestStream, an unbounded source, and every node that depends on one.
+    pub bounded: bool,
 }
 
 impl Node {
@@ -78,25 +81,90 @@ pub enum NodeKind {
     /// Forwards its input, which is encoded exactly as its output.
     Reshuffle,
     GroupByKey(GroupByKey),
+    /// Plays one output of a TestStream.
+    TestStream(TestStream),
+    /// Runs an unbounded side input's trigger over all of a window's elements. Each pane replaces the
+    /// window's contents. Its output is encoded as its input.
+    SideInputView(Windowing),
+    /// Holds back each window of its input until the side inputs of the next stage are ready for it.
+    /// Its output is encoded as its input.
+    SideInputGate(SideInputGate),
+    /// Releases each key's elements in timestamp order, once no earlier one can come. Its output is
+    /// encoded as its input.
+    SortByTime {
+        /// In milliseconds.
+        allowed_lateness: i64,
+    },
     Worker(WorkerStage),
 }
 
 /// Turns `KV<K, V>` into `KV<K, Iterable<V>>`, with `K`, `V` and windows encoded alike on both sides.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct GroupByKey {
-    /// Whether a key's overlapping interval windows merge.
-    pub sessions: bool,
-    pub output_time: OutputTime,
+    pub windowing: Windowing,
     /// Whether the output is a state-backed iterable. If so, only workers read it, as a main input.
     pub pages_large_values: bool,
 }
 
-/// The timestamp of a group.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum OutputTime {
-    EndOfWindow,
-    Earliest,
-    Latest,
+/// How a runner node groups its input in time.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Windowing {
+    /// The input's strategy. Its trigger is present and complete, of known kinds and bounded depth.
+    pub strategy: WindowingStrategy,
+    pub merging: Merging,
+}
+
+/// Who decides which of a key's windows become one.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Merging {
+    Never,
+    /// The runner merges interval windows that overlap.
+    Sessions,
+    /// A worker decides. With `W` a window as it is stored, the call takes `KV<bytes, Iterable<W>>`
+    /// and returns `KV<bytes, KV<Iterable<W>, Iterable<KV<W, Iterable<W>>>>>`: the same bytes, the
+    /// windows that stay as they are, and each new window with those that it replaces.
+    Custom(Box<WorkerStage>),
+}
+
+/// The part of a TestStream's script that concerns one output.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TestStream {
+    /// Each event with its position in the whole script. Only the first output advances processing time.
+    pub events: Vec<(usize, TestEvent)>,
+}
+
+/// Times are in milliseconds.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum TestEvent {
+    /// Timestamps and values in the global window, in the wire coder of the output edge.
+    Elements(Vec<(i64, Bytes)>),
+    Watermark(i64),
+    /// Moves the clock forward by this much.
+    AdvanceProcessingTime(i64),
+}
+
+/// The unbounded side inputs of the stage that reads the gate's output.
+#[derive(Clone, Debug, PartialEq)]
+pub struct SideInputGate {
+    pub sides: Vec<GatedSide>,
+}
+
+/// One side input that a gate waits for.
+#[derive(Clone, Debug, PartialEq)]
+pub struct GatedSide {
+    /// The output of a [`NodeKind::SideInputView`].
+    pub view: EdgeId,
+    pub mapping: WindowMapping,
+}
+
+/// Finds the window of a side input that a main window reads.
+#[derive(Clone, Debug, PartialEq)]
+pub enum WindowMapping {
+    /// The side input has only the global window.
+    Global,
+    /// A worker decides. The call takes `KV<bytes, main window>` and returns the same bytes in
+    /// `KV<bytes, side window>`, with both windows as they are stored.
+    Worker(Box<WorkerStage>),
 }
 
 /// A fused run of transforms that an SDK worker executes in bundles.
@@ -107,12 +175,18 @@ pub struct WorkerStage {
     pub source_id: String,
     /// The transform id of the data port that emits each output.
     pub sinks: Vec<(String, EdgeId)>,
+    /// The data port that returns the answers of a call about windows. Such a stage has no node and
+    /// no other sink, and its ports carry values in the global window.
+    pub call_sink: Option<String>,
     pub side_inputs: Vec<SideInput>,
     pub splittable: Option<Splittable>,
+    pub stateful: Option<Stateful>,
     /// The names of the fused transforms, producers first.
     pub steps: Vec<String>,
     /// Complete but for the endpoints.
     pub(crate) template: Box<ProcessBundleDescriptor>,
+    /// The same for a drain, if that needs its own.
+    pub(crate) drain_template: Option<Box<ProcessBundleDescriptor>>,
     /// The coder id of each data port, by transform id.
     pub(crate) port_coders: BTreeMap<String, String>,
 }
@@ -158,4 +232,42 @@ pub enum SideInputAccess {
 pub struct Splittable {
     pub transform_id: String,
     pub output_pcollections: Vec<String>,
+    /// Whether a restriction may never end.
+    pub unbounded: bool,
+}
+
+/// The DoFn with state or timers that is the only reader of a stage's source.
+///
+/// The stage's input is a KV. State keys and timers hold the key as it is stored, and timers hold the
+/// window as it is stored.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Stateful {
+    pub transform_id: String,
+    pub step_name: String,
+    pub timer_families: Vec<TimerFamily>,
+    /// The index of the family to fire for each key as one of its windows expires.
+    pub on_window_expiration: Option<usize>,
+    /// In milliseconds.
+    pub allowed_lateness: i64,
+    pub(crate) bare_windows: bool,
+}
+
+impl Stateful {
+    /// The bytes of a window in the worker's state keys, given those that the input edge stores.
+    pub fn window_key<'a>(&self, stored: &'a [u8]) -> &'a [u8] {
+        match stored.get(size_of::<i64>()..) {
+            Some(mut window) if self.bare_windows => {
+                read_varint(&mut window).map_or(stored, |_| window)
+            }
+            _ => stored,
+        }
+    }
+}
+
+/// Timers that share a callback.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TimerFamily {
+    pub id: String,
+    /// False for processing time.
+    pub event_time: bool,
 }
