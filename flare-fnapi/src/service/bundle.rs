@@ -7,22 +7,25 @@ use std::{
 
 use beam_model_rs::{
     fn_execution::{
-        FinalizeBundleRequest, ProcessBundleDescriptor, ProcessBundleProgressRequest,
+        Elements, FinalizeBundleRequest, ProcessBundleDescriptor, ProcessBundleProgressRequest,
         ProcessBundleRequest, ProcessBundleResponse, ProcessBundleSplitRequest,
-        ProcessBundleSplitResponse, elements, instruction_request::Request,
-        instruction_response::Response, process_bundle_request::CacheToken,
-        process_bundle_split_request::DesiredSplit,
+        ProcessBundleSplitResponse, instruction_request::Request, instruction_response::Response,
+        process_bundle_request::CacheToken, process_bundle_split_request::DesiredSplit,
     },
-    pipeline::MonitoringInfo,
-    urns::fn_api_transforms::runner::{DATA_SINK, DATA_SOURCE},
+    pipeline::{MonitoringInfo, ParDoPayload},
+    urns::{
+        fn_api_transforms::runner::{DATA_SINK, DATA_SOURCE},
+        standard_p_transforms::primitives::PAR_DO,
+    },
 };
 use futures::{FutureExt, future::BoxFuture};
 use parking_lot::Mutex;
+use prost::Message;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    BundleInput, BundleOutput, StateHandler, Worker, WorkerError, control::Reply,
-    monitoring::Readings, state::BundleState,
+    BundleInput, BundleOutput, Channel, StateHandler, Worker, WorkerError, control::Reply,
+    input::Inlet, monitoring::Readings, state::BundleState,
 };
 
 /// What a bundle runs.
@@ -55,7 +58,7 @@ pub(super) struct RunningBundle {
     pub(super) failed: CancellationToken,
     failure: OnceLock<WorkerError>,
     /// Output that came inside the response.
-    pub(super) embedded: Mutex<Vec<elements::Data>>,
+    pub(super) embedded: Mutex<Elements>,
     pub(super) chunks_sent: AtomicUsize,
     pub(super) state: BundleState,
 }
@@ -76,7 +79,7 @@ impl RunningBundle {
     pub(super) fn end(&self, reply: &mut Reply) {
         match reply {
             Ok(Some(Response::ProcessBundle(response))) => {
-                *self.embedded.lock() = response.elements.take().unwrap_or_default().data;
+                *self.embedded.lock() = response.elements.take().unwrap_or_default();
             }
             Ok(_) => self.fail(WorkerError::UnexpectedResponse("bundle")),
             Err(error) => self.fail(error.clone()),
@@ -102,9 +105,8 @@ impl Worker {
             chunks_sent: AtomicUsize::new(0),
             state: BundleState::new(spec.state),
         });
-        let sinks = transforms_of(&spec.descriptor, DATA_SINK);
-        let sources = transforms_of(&spec.descriptor, DATA_SOURCE);
-        let output = BundleOutput::new(self.clone(), bundle.clone(), sinks);
+        let (inlets, channels) = ports_of(&spec.descriptor);
+        let output = BundleOutput::new(self.clone(), bundle.clone(), channels);
         let request = Request::ProcessBundle(ProcessBundleRequest {
             process_bundle_descriptor_id: spec.descriptor.id.clone(),
             cache_tokens: spec.cache_tokens,
@@ -130,7 +132,7 @@ impl Worker {
                 .await
         };
         Ok(Bundle {
-            input: BundleInput::new(self.clone(), bundle, sources),
+            input: BundleInput::new(self.clone(), bundle, inlets),
             output,
             control,
             response: response.boxed(),
@@ -138,12 +140,32 @@ impl Worker {
     }
 }
 
-fn transforms_of(descriptor: &ProcessBundleDescriptor, urn: &str) -> BTreeSet<String> {
-    let transforms = descriptor.transforms.iter();
-    transforms
-        .filter(|(_, transform)| transform.spec.as_ref().is_some_and(|spec| spec.urn == urn))
-        .map(|(id, _)| id.clone())
-        .collect()
+/// Every way into and out of a bundle. A timer family is both.
+fn ports_of(descriptor: &ProcessBundleDescriptor) -> (BTreeSet<Inlet>, BTreeSet<Channel>) {
+    let (mut inlets, mut channels) = (BTreeSet::new(), BTreeSet::new());
+    for (id, transform) in &descriptor.transforms {
+        let Some(spec) = &transform.spec else {
+            continue;
+        };
+        match spec.urn.as_str() {
+            DATA_SOURCE => _ = inlets.insert(Inlet::source(id)),
+            DATA_SINK => _ = channels.insert(Channel::Sink(id.clone())),
+            PAR_DO => {
+                // The worker itself reports a payload that does not parse.
+                let par_do = ParDoPayload::decode(spec.payload.clone()).unwrap_or_default();
+                for family_id in par_do.timer_family_specs.into_keys() {
+                    inlets.insert(Inlet::timers(id, &family_id));
+                    let transform_id = id.clone();
+                    channels.insert(Channel::Timers {
+                        transform_id,
+                        family_id,
+                    });
+                }
+            }
+            _ => {}
+        }
+    }
+    (inlets, channels)
 }
 
 /// Requests about one bundle.

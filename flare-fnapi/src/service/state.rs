@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use beam_model_rs::fn_execution::{
-    StateKey, StateRequest, StateResponse, beam_fn_state_server::BeamFnState, state_request,
-    state_response,
+    StateKey, StateRequest, StateResponse, beam_fn_state_server::BeamFnState, state_key::Type,
+    state_request, state_response,
 };
 use futures::StreamExt;
 use parking_lot::Mutex;
@@ -18,8 +18,11 @@ const REQUESTS_IN_FLIGHT: usize = 64;
 
 /// Serves a bundle's side inputs, paged iterables and user state.
 pub trait StateHandler: Send + Sync + 'static {
-    /// May block. One bundle's requests come one at a time, in the order the worker sent them.
-    /// An error is raised in the user's code.
+    /// One bundle's requests come one at a time, in the order the worker sent them. An error is
+    /// raised in the user's code.
+    ///
+    /// Requests for user state are handled on an async thread, so they may read a page but must
+    /// wait for nothing else. All others may block.
     fn handle(
         &self,
         key: &StateKey,
@@ -57,6 +60,11 @@ fn answer(worker: &Worker, request: StateRequest) -> impl Future<Output = StateR
         }
         let (key, operation) = (request.state_key.zip(request.request))
             .ok_or("a state request needs a key and an operation")?;
+        // Workers wait for each read of user state, which takes less time than a change of threads.
+        // This way the requests that have queued up are also answered in a single write.
+        if is_user_state(&key) {
+            return handler.handle(&key, operation);
+        }
         tokio::task::spawn_blocking(move || {
             let _handled = handled;
             handler.handle(&key, operation)
@@ -76,6 +84,19 @@ fn answer(worker: &Worker, request: StateRequest) -> impl Future<Output = StateR
             response,
         }
     }
+}
+
+fn is_user_state(key: &StateKey) -> bool {
+    matches!(
+        key.r#type,
+        Some(
+            Type::BagUserState(_)
+                | Type::MultimapUserState(_)
+                | Type::MultimapKeysUserState(_)
+                | Type::MultimapEntriesUserState(_)
+                | Type::OrderedListUserState(_)
+        )
+    )
 }
 
 #[tonic::async_trait]

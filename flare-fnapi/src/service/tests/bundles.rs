@@ -5,10 +5,10 @@ use bytes::Bytes;
 use futures::FutureExt;
 
 use super::fake::*;
-use crate::service::WorkerError;
+use crate::service::{Channel, WorkerError};
 
-fn out(data: &[u8]) -> (String, Bytes) {
-    ("out".into(), Bytes::copy_from_slice(data))
+fn out(data: &[u8]) -> (Channel, Bytes) {
+    (Channel::Sink("out".into()), Bytes::copy_from_slice(data))
 }
 
 fn boom() -> WorkerError {
@@ -37,7 +37,7 @@ async fn large_chunks_pass_both_ways_and_output_may_follow_the_response() {
     second.send(elements(&id, &[("tagged", b"t", true)])).await;
     assert_eq!(
         drain(&mut bundle.output).await,
-        Ok(vec![("tagged".into(), "t".into())])
+        Ok(vec![(Channel::Sink("tagged".into()), "t".into())])
     );
 }
 

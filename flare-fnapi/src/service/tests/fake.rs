@@ -17,7 +17,7 @@ use parking_lot::Mutex;
 use tokio::sync::mpsc;
 use tonic::{Request, Streaming, transport::Channel};
 
-use crate::service::*;
+use crate::service::{self, *};
 
 /// Both directions of a stream, from the worker's side.
 pub struct Line<Out, In> {
@@ -232,7 +232,9 @@ pub fn whole_output(id: &str, data: &[u8]) -> Elements {
     elements(id, &[("out", data, true), ("tagged", b"", true)])
 }
 
-pub async fn drain(output: &mut BundleOutput) -> Result<Vec<(String, Bytes)>, WorkerError> {
+pub async fn drain(
+    output: &mut BundleOutput,
+) -> Result<Vec<(service::Channel, Bytes)>, WorkerError> {
     let mut chunks = Vec::new();
     while let Some(chunk) = output.next().await {
         chunks.push(chunk?);

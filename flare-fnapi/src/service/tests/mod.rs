@@ -3,3 +3,4 @@
 mod bundles;
 mod fake;
 mod requests;
+mod timers;

@@ -185,9 +185,13 @@ async fn state_requests_are_handled_in_order_while_their_bundle_runs() {
         let append = StateAppendRequest {
             data: vec![byte].into(),
         };
-        state
-            .send(request("append", state_request::Request::Append(append)))
-            .await;
+        let mut append = request("append", state_request::Request::Append(append));
+        // These are handled on another thread than the rest.
+        if byte % 3 > 0 {
+            let r#type = Some(state_key::Type::BagUserState(Default::default()));
+            append.state_key = Some(StateKey { r#type });
+        }
+        state.send(append).await;
     }
     state.send(get()).await;
     let mut responses = Vec::new();
