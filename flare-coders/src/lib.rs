@@ -15,6 +15,7 @@ mod proto;
 mod runs;
 mod scanner;
 mod schema;
+mod timer;
 pub mod wire;
 
 pub use block::{Block, Row};

@@ -5,6 +5,7 @@
 use crate::MAX_ELEMENT_BYTES;
 use crate::error::{CoderError, Result};
 pub use crate::pane::{NO_FIRING_PANE, ON_TIME_AND_ONLY_PANE, Pane, Timing};
+pub use crate::timer::{TimerRecord, TimerSetting};
 
 /// The count that opens an iterable written in batches, and the batch size that announces a token.
 pub(crate) const CONTINUED: i32 = -1;

@@ -8,4 +8,5 @@ mod rows;
 mod scanner;
 mod standard_coders;
 mod support;
+mod timers;
 mod values;
