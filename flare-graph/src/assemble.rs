@@ -2,11 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use beam_model_rs::pipeline::{Environment, merge_status};
-use beam_model_rs::urns::session_windows_payload::PROPERTIES as SESSIONS;
-use beam_model_rs::urns::standard_coders::{
-    INTERVAL_WINDOW, STATE_BACKED_ITERABLE, WINDOWED_VALUE,
-};
+use beam_model_rs::pipeline::Environment;
+use beam_model_rs::urns::standard_coders::{STATE_BACKED_ITERABLE, WINDOWED_VALUE};
 use beam_model_rs::urns::standard_p_transforms::primitives::FLATTEN;
 use flare_coders::ElementCoder;
 
@@ -15,7 +12,8 @@ use crate::fusion::Stage;
 use crate::graph::{Graph, Role, Step};
 use crate::names::Names;
 use crate::{
-    Edge, EdgeId, GroupByKey, Merging, Node, NodeId, NodeKind, Plan, PlanError, Windowing,
+    Edge, EdgeId, GatedSide, GroupByKey, Node, NodeId, NodeKind, Plan, PlanError, SideInputGate,
+    calls, windowing,
 };
 
 /// Builds the plan from sorted stages.
@@ -79,18 +77,11 @@ pub fn assemble(
                 outputs.push(edge);
             }
         }
-        let kind = match root.role {
-            Role::Impulse => NodeKind::Impulse,
-            Role::Flatten => NodeKind::Flatten,
-            Role::Reshuffle => NodeKind::Reshuffle,
-            Role::GroupByKey => NodeKind::GroupByKey(group_by_key(root, pages, graph)?),
-            Role::Sdk => NodeKind::Worker(descriptor::worker_stage(
-                NodeId(index),
-                stage,
-                &ports,
-                graph,
-            )?),
-        };
+        let kind = kind(NodeId(index), stage, pages, &ports, graph)?;
+        if let Some(truncate) = &root.truncate_id {
+            plan.step_names
+                .insert(truncate.clone(), root.user_name().to_owned());
+        }
         let inputs = root
             .inputs
             .values()
@@ -101,10 +92,45 @@ pub fn assemble(
             inputs,
             outputs,
             kind,
-            bounded: true,
+            bounded: root.bounded,
         });
     }
     Ok(plan)
+}
+
+fn kind(
+    node: NodeId,
+    stage: &Stage,
+    pages_large_values: bool,
+    ports: &HashMap<&str, Port>,
+    graph: &mut Graph,
+) -> Result<NodeKind, PlanError> {
+    let root = stage.root();
+    Ok(match &root.role {
+        Role::Impulse => NodeKind::Impulse,
+        Role::Flatten => NodeKind::Flatten,
+        Role::Reshuffle => NodeKind::Reshuffle,
+        Role::GroupByKey => NodeKind::GroupByKey(GroupByKey {
+            windowing: windowing::of(node, root, graph)?,
+            pages_large_values,
+        }),
+        Role::TestStream(script) => NodeKind::TestStream(script.clone()),
+        Role::SideInputView => NodeKind::SideInputView(windowing::of(node, root, graph)?),
+        Role::SideInputGate => {
+            let mut sides = Vec::new();
+            for (index, read) in root.gated_by.iter().enumerate() {
+                sides.push(GatedSide {
+                    view: ports[read.collection.as_str()].edge,
+                    mapping: calls::window_mapping(node, root, index, read, graph)?,
+                });
+            }
+            NodeKind::SideInputGate(SideInputGate { sides })
+        }
+        Role::SortByTime => NodeKind::SortByTime {
+            allowed_lateness: windowing::allowed_lateness(root, graph)?,
+        },
+        Role::Sdk => NodeKind::Worker(descriptor::worker_stage(node, stage, ports, graph)?),
+    })
 }
 
 /// The PCollections that are read from the store, and those with a reader that needs whole elements.
@@ -142,31 +168,4 @@ fn paged_coder(group_by_key: &Step, graph: &mut Graph) -> Result<String, PlanErr
         .key_value(group_by_key, group_by_key.input())?
         .map(|id| graph.coders.wire(&id));
     Ok(graph.coders.grouped(&key, STATE_BACKED_ITERABLE, &value))
-}
-
-fn group_by_key(
-    step: &Step,
-    pages_large_values: bool,
-    graph: &Graph,
-) -> Result<GroupByKey, PlanError> {
-    let windowing = graph.windowing(step.input());
-    let merges = windowing.merge_status() == merge_status::Enum::NeedsMerge;
-    let window_fn = windowing.window_fn.as_ref().map_or("", |spec| &spec.urn);
-    if merges && window_fn != SESSIONS {
-        return Err(step.unsupported(format!("a custom merging window function ({window_fn:?})")));
-    }
-    if merges && graph.coders.urn(&windowing.window_coder_id) != INTERVAL_WINDOW {
-        return Err(step.invalid("its sessions are not interval windows"));
-    }
-    Ok(GroupByKey {
-        windowing: Windowing {
-            strategy: windowing.clone(),
-            merging: if merges {
-                Merging::Sessions
-            } else {
-                Merging::Never
-            },
-        },
-        pages_large_values,
-    })
 }

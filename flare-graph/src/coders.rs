@@ -161,6 +161,14 @@ impl Coders {
         }
     }
 
+    /// Whether every SDK knows all the parts of a coder.
+    pub fn is_standard(&self, id: &str) -> bool {
+        let parts = self.closure(vec![id.to_owned()]);
+        !parts
+            .keys()
+            .any(|id| matches!(self.parse(id), Ok(Coder::Unknown { .. })))
+    }
+
     /// These coders and all that they are made of.
     pub fn closure(&self, mut ids: Vec<String>) -> BTreeMap<String, pipeline::Coder> {
         let mut found = BTreeMap::new();

@@ -1,9 +1,6 @@
 //! Combiner lifting: combine within each bundle, so that only accumulators are shuffled.
 
-use beam_model_rs::pipeline::trigger::Trigger;
-use beam_model_rs::pipeline::{
-    CombinePayload, PTransform, WindowingStrategy, merge_status, output_time,
-};
+use beam_model_rs::pipeline::{CombinePayload, PTransform, WindowingStrategy, output_time};
 use beam_model_rs::urns::standard_coders::{ITERABLE, KV};
 use beam_model_rs::urns::standard_p_transforms::combine_components::{
     COMBINE_GROUPED_VALUES, COMBINE_PER_KEY_CONVERT_TO_ACCUMULATORS as CONVERT,
@@ -12,9 +9,11 @@ use beam_model_rs::urns::standard_p_transforms::combine_components::{
 };
 use beam_model_rs::urns::standard_p_transforms::primitives::GROUP_BY_KEY;
 
-use crate::PlanError;
 use crate::graph::{Graph, Role, Step};
 use crate::leaves::check_collections;
+use crate::{PlanError, java, triggers, windowing};
+
+const CONVERT_NAME: &str = "ConvertToAccumulators";
 
 /// Whether a primitive with this URN carries a `CombinePayload`.
 pub fn has_payload(urn: &str) -> bool {
@@ -50,10 +49,14 @@ pub fn lift(
         ));
     }
     check_collections(&whole, graph)?;
+    let combine_fn = whole.payload::<CombinePayload>()?.combine_fn;
+    if has_parts && combine_fn.is_some_and(|spec| java::needs_context(&spec)) {
+        return Ok(None);
+    }
     let (first_name, first_urn) = match can_precombine(graph.windowing(whole.input())) {
         true => ("Precombine", PRECOMBINE),
         false if has_parts => return Ok(None),
-        false => ("ConvertToAccumulators", CONVERT),
+        false => (CONVERT_NAME, CONVERT),
     };
 
     let accumulator = accumulator_coder(&mut whole, graph)?;
@@ -75,6 +78,21 @@ pub fn lift(
     ]))
 }
 
+/// Undoes the lifting that Python did before it submitted, where that would change panes.
+///
+/// The original parts are gone by then, but one accumulator for each element comes to the same.
+pub fn unlift(steps: &mut [Step], graph: &Graph) {
+    for step in steps {
+        if step.spec.urn == PRECOMBINE
+            && !step.bounded
+            && !can_precombine(graph.windowing(step.input()))
+        {
+            step.name = format!("{}/{CONVERT_NAME}", step.user_name());
+            step.spec.urn = CONVERT.to_owned();
+        }
+    }
+}
+
 /// Python lifts before it submits, and keeps the combine's URN on the parent of the parts.
 fn is_lifted(transform: &PTransform, graph: &Graph) -> bool {
     let parts = transform
@@ -88,32 +106,8 @@ fn is_lifted(transform: &PTransform, graph: &Graph) -> bool {
 
 fn can_precombine(windowing: &WindowingStrategy) -> bool {
     // Before windows merge, each element has its own, so there would be nothing to combine.
-    windowing.merge_status() != merge_status::Enum::NeedsMerge
+    !windowing::needs_merge(windowing)
         // Java's and Go's precombines keep an arbitrary element's timestamp, or none.
         && !matches!(windowing.output_time(), output_time::Enum::EarliestInPane | output_time::Enum::LatestInPane)
-        && !counts_elements(windowing)
-}
-
-/// Whether the trigger would see a difference between many elements and their one accumulator.
-fn counts_elements(windowing: &WindowingStrategy) -> bool {
-    let mut pending: Vec<_> = windowing.trigger.iter().collect();
-    while let Some(trigger) = pending.pop() {
-        match &trigger.trigger {
-            Some(Trigger::ElementCount(_) | Trigger::Always(_)) => return true,
-            Some(Trigger::AfterAll(all)) => pending.extend(&all.subtriggers),
-            Some(Trigger::AfterAny(any)) => pending.extend(&any.subtriggers),
-            Some(Trigger::AfterEach(each)) => pending.extend(&each.subtriggers),
-            Some(Trigger::AfterEndOfWindow(end)) => {
-                pending.extend(end.early_firings.as_deref());
-                pending.extend(end.late_firings.as_deref());
-            }
-            Some(Trigger::OrFinally(either)) => {
-                pending.extend(either.main.as_deref());
-                pending.extend(either.finally.as_deref());
-            }
-            Some(Trigger::Repeat(repeat)) => pending.extend(repeat.subtrigger.as_deref()),
-            _ => {}
-        }
-    }
-    false
+        && !triggers::counts_elements(windowing)
 }

@@ -2,21 +2,22 @@
 //!
 //! Data ports carry their own wire coders, so a PCollection keeps the coder that its SDK gave it:
 //! Java's row receivers depend on that. The exceptions are side inputs and the input of a splittable
-//! DoFn, where the SDKs use the PCollection's coder for bytes that they exchange with the runner.
+//! or stateful DoFn, where the SDKs use the PCollection's coder for bytes that they exchange with the
+//! runner.
 
 use std::collections::{BTreeMap, HashMap};
 
 use beam_model_rs::fn_execution::{ProcessBundleDescriptor, RemoteGrpcPort};
 use beam_model_rs::pipeline::{ApiServiceDescriptor, FunctionSpec, PTransform, WindowingStrategy};
 use beam_model_rs::urns::fn_api_transforms::runner::{DATA_SINK, DATA_SOURCE};
-use beam_model_rs::urns::standard_coders::CUSTOM_WINDOW;
+use beam_model_rs::urns::standard_p_transforms::splittable_par_do_components::TRUNCATE_SIZED_RESTRICTION;
 use prost::Message;
 
 use crate::fusion::Stage;
 use crate::graph::{Graph, SideRead, Step};
-use crate::{EdgeId, NodeId, PlanError, SideInput, SideInputAccess, Splittable, WorkerStage};
-
-const JAVA_WINDOW_FN: &str = "beam:window_fn:serialized_java:v1";
+use crate::{
+    EdgeId, NodeId, PlanError, SideInput, SideInputAccess, Splittable, WorkerStage, state,
+};
 
 /// How a stored PCollection crosses the data plane.
 pub struct Port {
@@ -26,7 +27,7 @@ pub struct Port {
 }
 
 impl WorkerStage {
-    /// The stage's descriptor, for a worker that finds the data and state services at `endpoint`.
+    /// The stage's descriptor, for a worker that finds the data, timer and state services at `endpoint`.
     pub fn descriptor(&self, endpoint: &ApiServiceDescriptor) -> ProcessBundleDescriptor {
         self.complete(&self.template, endpoint)
     }
@@ -47,6 +48,11 @@ impl WorkerStage {
     ) -> ProcessBundleDescriptor {
         let mut descriptor = template.clone();
         descriptor.state_api_service_descriptor = Some(endpoint.clone());
+        let has_timers = self
+            .stateful
+            .as_ref()
+            .is_some_and(|it| !it.timer_families.is_empty());
+        descriptor.timer_api_service_descriptor = has_timers.then(|| endpoint.clone());
         for (id, transform) in &mut descriptor.transforms {
             if let (Some(coder_id), Some(spec)) = (self.port_coders.get(id), &mut transform.spec) {
                 let port = RemoteGrpcPort {
@@ -79,11 +85,11 @@ pub fn worker_stage(
         coders: Vec::new(),
     };
     let source_id = builder.add_port(DATA_SOURCE, root.input());
-    builder.add_collection(root.input());
-    let splittable = root
-        .is_splittable()
-        .then(|| builder.prepare_splits(root))
-        .transpose()?;
+    let input_coder = match root.is_sole_reader() {
+        true => builder.graph.wire_coder(root.input()),
+        false => builder.graph.coder(root.input()),
+    };
+    builder.add_collection_as(root.input(), root.input(), input_coder);
 
     let (mut sinks, mut side_inputs) = (Vec::new(), Vec::new());
     for step in &stage.steps {
@@ -102,19 +108,96 @@ pub fn worker_stage(
         ..
     } = builder;
     descriptor.coders = graph.coders.closure(coders);
+    let mut drain_template = None;
+    if let Some(truncate_id) = &root.truncate_id {
+        drain_template = Some(truncating(&descriptor, root, truncate_id, graph).into());
+        let shared = side_inputs
+            .iter()
+            .filter(|side| side.transform_id == root.id);
+        let shared: Vec<_> = shared
+            .map(|side| SideInput {
+                transform_id: truncate_id.clone(),
+                ..side.clone()
+            })
+            .collect();
+        side_inputs.extend(shared);
+    }
     Ok(WorkerStage {
         environment_id: root.environment.clone(),
         source_id,
         sinks,
-        side_inputs,
-        splittable,
-        stateful: None,
         call_sink: None,
-        drain_template: None,
+        side_inputs,
+        splittable: root.is_splittable().then(|| Splittable {
+            transform_id: root.id.clone(),
+            output_pcollections: root.outputs.values().cloned().collect(),
+            unbounded: !root.bounded,
+            bare_windows: graph.has_java_window_type(root.input()),
+        }),
+        stateful: root
+            .is_stateful
+            .then(|| state::describe(root, graph))
+            .transpose()?,
+        drain_template,
         steps: stage.steps.iter().map(|step| step.name.clone()).collect(),
         template: Box::new(descriptor),
         port_coders,
     })
+}
+
+/// A copy of a splittable stage's descriptor that truncates each restriction before processing it.
+fn truncating(
+    descriptor: &ProcessBundleDescriptor,
+    root: &Step,
+    truncate_id: &str,
+    graph: &mut Graph,
+) -> ProcessBundleDescriptor {
+    let truncated = graph.collection_ids.claim("flare_truncated");
+    let mut process = descriptor.transforms[&root.id].clone();
+    let truncate = PTransform {
+        unique_name: format!("{}/Truncate", root.user_name()),
+        spec: Some(FunctionSpec {
+            urn: TRUNCATE_SIZED_RESTRICTION.to_owned(),
+            payload: root.spec.payload.clone(),
+        }),
+        outputs: BTreeMap::from([("out".to_owned(), truncated.clone())]),
+        ..process.clone()
+    };
+    process.inputs.extend(
+        root.inputs
+            .keys()
+            .map(|tag| (tag.clone(), truncated.clone())),
+    );
+
+    let mut drain = descriptor.clone();
+    drain.id += "-drain";
+    drain.transforms.extend([
+        (truncate_id.to_owned(), truncate),
+        (root.id.clone(), process),
+    ]);
+    drain
+        .pcollections
+        .insert(truncated, descriptor.pcollections[root.input()].clone());
+    drain
+}
+
+/// A source or sink of a PCollection, and its id. Its payload waits for the endpoint.
+pub fn data_port(urn: &str, collection: &str, graph: &mut Graph) -> (String, PTransform) {
+    let mut transform = PTransform {
+        spec: Some(FunctionSpec {
+            urn: urn.to_owned(),
+            ..Default::default()
+        }),
+        ..Default::default()
+    };
+    let (name, end) = match urn {
+        DATA_SOURCE => ("flare_source", &mut transform.outputs),
+        _ => ("flare_sink", &mut transform.inputs),
+    };
+    end.insert("data".to_owned(), collection.to_owned());
+    let id = graph.transform_ids.claim(name);
+    transform.unique_name.clone_from(&id);
+    (id, transform)
 }
 
 struct Builder<'a, 'p> {
@@ -128,20 +211,7 @@ struct Builder<'a, 'p> {
 
 impl Builder<'_, '_> {
     fn add_port(&mut self, urn: &str, collection: &str) -> String {
-        let mut transform = PTransform {
-            spec: Some(FunctionSpec {
-                urn: urn.to_owned(),
-                ..Default::default()
-            }),
-            ..Default::default()
-        };
-        let (name, end) = match urn {
-            DATA_SOURCE => ("flare_source", &mut transform.outputs),
-            _ => ("flare_sink", &mut transform.inputs),
-        };
-        end.insert("data".to_owned(), collection.to_owned());
-        let id = self.graph.transform_ids.claim(name);
-        transform.unique_name.clone_from(&id);
+        let (id, transform) = data_port(urn, collection, self.graph);
         let coder_id = &self.ports[collection].coder_id;
         self.coders.push(coder_id.clone());
         self.port_coders.insert(id.clone(), coder_id.clone());
@@ -206,42 +276,12 @@ impl Builder<'_, '_> {
         if read.access == SideInputAccess::Multimap {
             self.graph.key_value(step, &read.collection)?;
         }
-        let bare_windows = self.has_java_window_type(&read.collection);
-        let declared = &self.graph.windowing(&read.collection).window_coder_id;
-        if bare_windows && self.graph.coders.urn(declared) == CUSTOM_WINDOW {
-            return Err(step.unsupported(
-                "a side input whose window function uses TimestampPrefixingWindowCoder",
-            ));
-        }
         Ok(SideInput {
             transform_id: step.id.clone(),
             side_input_id: read.tag.clone(),
             edge: self.ports[read.collection.as_str()].edge,
             access: read.access,
-            bare_windows,
+            bare_windows: self.graph.has_java_window_type(&read.collection),
         })
-    }
-
-    fn prepare_splits(&mut self, step: &Step) -> Result<Splittable, PlanError> {
-        let input = step.input();
-        if self.has_java_window_type(input) {
-            return Err(step.unsupported("a splittable DoFn over a custom Java window type"));
-        }
-        let coder_id = self.graph.wire_coder(input);
-        self.add_collection_as(input, input, coder_id);
-        Ok(Splittable {
-            transform_id: step.id.clone(),
-            output_pcollections: step.outputs.values().cloned().collect(),
-            unbounded: false,
-        })
-    }
-
-    /// Whether the worker encodes windows differently from the store in state keys and splits. Java
-    /// asks the window function for its coder there, and ignores the one in the descriptor.
-    fn has_java_window_type(&mut self, collection: &str) -> bool {
-        let window_fn = self.graph.windowing(collection).window_fn.as_ref();
-        let wire = self.graph.wire_window_coder(collection);
-        window_fn.is_some_and(|spec| spec.urn == JAVA_WINDOW_FN)
-            && self.graph.coders.urn(&wire) == CUSTOM_WINDOW
     }
 }

@@ -5,9 +5,11 @@ mod layout;
 mod svg;
 
 use beam_model_rs::pipeline::output_time::Enum as OutputTime;
+use flare_coders::Coder;
 use itertools::Itertools;
 
-use crate::{Edge, Merging, Node, NodeKind, Plan, SideInputAccess};
+use crate::windowing::default_trigger;
+use crate::{Edge, Merging, Node, NodeKind, Plan, SideInputAccess, WindowMapping, Windowing};
 
 /// The most characters in a line of a picture.
 const LINE_LIMIT: usize = 72;
@@ -113,11 +115,22 @@ impl DrawnNode {
                 SideInputAccess::Multimap => "multimap",
             }),
         });
+        let gated = match &node.kind {
+            NodeKind::SideInputGate(gate) => gate.sides.as_slice(),
+            _ => &[],
+        };
+        let awaited = gated.iter().map(|side| Read {
+            edge: side.view.0,
+            side: Some(match side.mapping {
+                WindowMapping::Global => "global window",
+                WindowMapping::Worker(_) => "mapped windows",
+            }),
+        });
         Self {
             is_worker: matches!(node.kind, NodeKind::Worker(_)),
-            title: printable(&title(&node.kind, plan)),
+            title: printable(&title(node, plan)),
             steps: steps.iter().map(|step| printable(step)).collect(),
-            reads: main.chain(side.unique()).collect(),
+            reads: main.chain(side.chain(awaited).unique()).collect(),
             writes: node.outputs.iter().map(|edge| edge.0).collect(),
         }
     }
@@ -137,8 +150,8 @@ impl DrawnNode {
 
 impl DrawnEdge {
     fn new(edge: &Edge, count: Option<u64>) -> Self {
-        let coder = match &edge.coder.window {
-            flare_coders::Coder::GlobalWindow => edge.coder.value.to_string(),
+        let coder = match innermost(&edge.coder.window) {
+            Coder::GlobalWindow => edge.coder.value.to_string(),
             window => format!("{} in {window}", edge.coder.value),
         };
         Self {
@@ -158,43 +171,57 @@ impl DrawnEdge {
     }
 }
 
-fn title(kind: &NodeKind, plan: &Plan) -> String {
-    let (name, details) = match kind {
-        NodeKind::Impulse => ("Impulse", [None, None]),
-        NodeKind::Flatten => ("Flatten", [None, None]),
-        NodeKind::Reshuffle => ("Reshuffle", [None, None]),
-        NodeKind::TestStream(_) => ("TestStream", [None, None]),
-        NodeKind::SideInputView(_) => ("SideInputView", [None, None]),
-        NodeKind::SideInputGate(_) => ("SideInputGate", [None, None]),
-        NodeKind::SortByTime { .. } => ("SortByTime", [None, None]),
-        NodeKind::GroupByKey(grouping) => {
-            let output_time = match grouping.windowing.strategy.output_time() {
-                OutputTime::EndOfWindow | OutputTime::Unspecified => None,
-                OutputTime::EarliestInPane => Some("earliest timestamp"),
-                OutputTime::LatestInPane => Some("latest timestamp"),
-            };
-            (
-                "GroupByKey",
-                [
-                    (grouping.windowing.merging == Merging::Sessions).then_some("sessions"),
-                    output_time,
-                ],
-            )
-        }
+/// A window coder without the second timestamp that frames a Java window type.
+fn innermost(window: &Coder) -> &Coder {
+    if let Coder::CustomWindow(framed) = window
+        && let Coder::LengthPrefix(nested) = &**framed
+        && let Coder::CustomWindow(_) = **nested
+    {
+        return nested;
+    }
+    window
+}
+
+fn title(node: &Node, plan: &Plan) -> String {
+    let (name, mut details) = match &node.kind {
+        NodeKind::Impulse => ("Impulse", vec![]),
+        NodeKind::Flatten => ("Flatten", vec![]),
+        NodeKind::Reshuffle => ("Reshuffle", vec![]),
+        NodeKind::GroupByKey(grouping) => ("GroupByKey", window_details(&grouping.windowing)),
+        NodeKind::TestStream(_) => ("TestStream", vec![]),
+        NodeKind::SideInputView(windowing) => ("SideInputView", window_details(windowing)),
+        NodeKind::SideInputGate(_) => ("SideInputGate", vec![]),
+        NodeKind::SortByTime { .. } => ("SortByTime", vec![]),
         NodeKind::Worker(stage) => {
-            // An environment's id is only good for telling it from another.
-            let environment =
-                (plan.environments.len() > 1).then_some(stage.environment_id.as_str());
-            (
-                "Worker",
-                [environment, stage.splittable.as_ref().map(|_| "splittable")],
-            )
+            let details = vec![
+                // An environment's id is only good for telling it from another.
+                (plan.environments.len() > 1).then_some(stage.environment_id.as_str()),
+                stage.splittable.as_ref().map(|_| "splittable"),
+                stage.stateful.as_ref().map(|_| "stateful"),
+            ];
+            ("Worker", details)
         }
     };
+    details.push((!node.bounded).then_some("unbounded"));
     match details.into_iter().flatten().join(", ").as_str() {
         "" => name.to_owned(),
         details => format!("{name} ({details})"),
     }
+}
+
+fn window_details(windowing: &Windowing) -> Vec<Option<&'static str>> {
+    let merging = match windowing.merging {
+        Merging::Never => None,
+        Merging::Sessions => Some("sessions"),
+        Merging::Custom(_) => Some("custom merging"),
+    };
+    let is_triggered = windowing.strategy.trigger != Some(default_trigger());
+    let output_time = match windowing.strategy.output_time() {
+        OutputTime::EndOfWindow | OutputTime::Unspecified => None,
+        OutputTime::EarliestInPane => Some("earliest timestamp"),
+        OutputTime::LatestInPane => Some("latest timestamp"),
+    };
+    vec![merging, is_triggered.then_some("triggered"), output_time]
 }
 
 fn elements(count: u64) -> String {

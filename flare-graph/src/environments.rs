@@ -12,7 +12,7 @@ use crate::graph::{Graph, Role, Step};
 /// Hints that ask for at least some amount, so that the largest satisfies them all.
 const MINIMUM_HINTS: [&str; 2] = [MIN_RAM_BYTES, CPU_COUNT];
 
-/// Points each SDK step at its merged environment, and returns those by id.
+/// Points each step that needs a worker at its merged environment, and returns those by id.
 pub fn merge(
     steps: &mut [Step],
     graph: &Graph,
@@ -20,7 +20,10 @@ pub fn merge(
     let mut merged = BTreeMap::new();
     let mut by_identity = HashMap::new();
     let mut renamed: HashMap<String, String> = HashMap::new();
-    for step in steps.iter_mut().filter(|step| step.role == Role::Sdk) {
+    for step in steps
+        .iter_mut()
+        .filter(|step| step.role == Role::Sdk || step.calls_worker)
+    {
         let id = &step.environment;
         if !renamed.contains_key(id) {
             let environment =

@@ -47,13 +47,17 @@ pub fn fuse(steps: &[Step]) -> Vec<Stage<'_>> {
                     depth: depth + 1,
                 }
             }
-            // A worker splits an element only if the source has a single reader.
-            _ if step.role != Role::Sdk || step.is_splittable() => Place {
+            _ if step.role != Role::Sdk || step.is_sole_reader() => Place {
                 stage: new_stage,
                 depth: 1,
             },
             _ => {
-                let needs = (step.input(), &step.environment, &step.waits_for);
+                let needs = (
+                    step.input(),
+                    &step.environment,
+                    &step.waits_for,
+                    step.bounded,
+                );
                 Place {
                     stage: *siblings.entry(needs).or_insert(new_stage),
                     depth: 1,
@@ -73,6 +77,7 @@ fn can_follow(root: &Step, step: &Step) -> bool {
     root.role == Role::Sdk
         && step.role == Role::Sdk
         && step.environment == root.environment
+        && step.bounded == root.bounded
         && !step.reads_stored
         && step.waits_for.is_subset(&root.waits_for)
 }

@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use beam_model_rs::pipeline::{
-    Components, FunctionSpec, PCollection, PTransform, WindowingStrategy,
+    Components, FunctionSpec, PCollection, PTransform, WindowingStrategy, is_bounded,
 };
+use beam_model_rs::urns::standard_coders::GLOBAL_WINDOW;
 use beam_model_rs::urns::standard_p_transforms::{
     combine_components as combine, splittable_par_do_components as sdf,
 };
@@ -13,15 +14,19 @@ use prost::bytes::Bytes;
 
 use crate::coders::Coders;
 use crate::names::Names;
-use crate::{PlanError, SideInputAccess};
+use crate::{PlanError, SideInputAccess, TestStream, java};
 
 /// Who executes a step.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, PartialEq)]
 pub enum Role {
     Impulse,
     Flatten,
     Reshuffle,
     GroupByKey,
+    TestStream(TestStream),
+    SideInputView,
+    SideInputGate,
+    SortByTime,
     Sdk,
 }
 
@@ -33,14 +38,25 @@ pub struct Step {
     pub role: Role,
     pub spec: FunctionSpec,
     pub annotations: BTreeMap<String, Bytes>,
-    /// May be empty unless the role is `Sdk`.
+    /// May be empty unless the step needs a worker.
     pub environment: String,
-    /// Main inputs by tag. Only an Impulse and a Flatten may have other than one.
+    /// Whether a runner step asks a worker about windows.
+    pub calls_worker: bool,
+    /// Main inputs by tag. Only an Impulse, a TestStream and a Flatten may have other than one.
     pub inputs: BTreeMap<String, String>,
     pub side_inputs: Vec<SideRead>,
     pub outputs: BTreeMap<String, String>,
     /// The PCollections that must be ready before the step runs, besides its main input.
     pub waits_for: BTreeSet<String>,
+    /// The side inputs that the main input is held back for, if they turn out to be unbounded.
+    pub gated_by: Vec<SideRead>,
+    /// Whether the runner keeps each key's elements together, and its state and timers with them.
+    pub is_stateful: bool,
+    pub is_time_sorted: bool,
+    /// The id of the transform that goes ahead of a splittable step in a drain.
+    pub truncate_id: Option<String>,
+    /// True until boundedness is propagated.
+    pub bounded: bool,
     /// Whether the input must come from the store, and not from a step fused before this one.
     pub reads_stored: bool,
     /// The coders that the payload names.
@@ -53,6 +69,7 @@ pub struct SideRead {
     pub tag: String,
     pub collection: String,
     pub access: SideInputAccess,
+    pub window_mapping_fn: Option<FunctionSpec>,
 }
 
 impl Step {
@@ -69,6 +86,12 @@ impl Step {
             side_inputs: Vec::new(),
             outputs: transform.outputs.clone(),
             waits_for: BTreeSet::new(),
+            calls_worker: false,
+            gated_by: Vec::new(),
+            is_stateful: false,
+            is_time_sorted: false,
+            truncate_id: None,
+            bounded: true,
             reads_stored: false,
             payload_coders: Vec::new(),
         }
@@ -77,6 +100,12 @@ impl Step {
     /// The first main input, or an empty id if there is none.
     pub fn input(&self) -> &str {
         self.inputs.values().next().map_or("", String::as_str)
+    }
+
+    pub fn set_input(&mut self, collection: &str) {
+        self.inputs
+            .values_mut()
+            .for_each(|id| collection.clone_into(id));
     }
 
     /// The first output, or an empty id if there is none.
@@ -92,6 +121,12 @@ impl Step {
     /// Whether the worker may split this step's elements.
     pub fn is_splittable(&self) -> bool {
         self.spec.urn == sdf::PROCESS_SIZED_ELEMENTS_AND_RESTRICTIONS
+    }
+
+    /// Whether the step must be the only reader of its stage's source: a worker splits an element
+    /// only then, and the runner feeds a stateful step by key.
+    pub fn is_sole_reader(&self) -> bool {
+        self.is_splittable() || self.is_stateful
     }
 
     /// The name of the transform that the user wrote.
@@ -208,8 +243,32 @@ impl<'a> Graph<'a> {
     }
 
     pub fn wire_window_coder(&mut self, collection: &str) -> String {
-        self.coders
-            .wire_window(&self.windowing(collection).window_coder_id)
+        let declared = &self.windowing(collection).window_coder_id;
+        match self.has_java_window_type(collection) {
+            true => java::wire_window(declared, &mut self.coders),
+            false => self.coders.wire_window(declared),
+        }
+    }
+
+    /// Whether a worker leaves the wire coder's framing off these windows in state keys and splits.
+    pub fn has_java_window_type(&self, collection: &str) -> bool {
+        java::has_own_window_type(self.windowing(collection), &self.coders)
+    }
+
+    pub fn is_bounded(&self, collection: &str) -> bool {
+        self.collections[collection].is_bounded() != is_bounded::Enum::Unbounded
+    }
+
+    /// Refuses a source whose output claims to have windows.
+    pub fn expect_global_window(&self, step: &Step, output: &str) -> Result<(), PlanError> {
+        match self.is_globally_windowed(output) {
+            true => Ok(()),
+            false => Err(step.invalid("its output is not in the global window")),
+        }
+    }
+
+    pub fn is_globally_windowed(&self, collection: &str) -> bool {
+        self.coders.urn(&self.windowing(collection).window_coder_id) == GLOBAL_WINDOW
     }
 
     /// The key and value coders of a step's input, which must be a KV.
@@ -223,16 +282,31 @@ impl<'a> Graph<'a> {
         })
     }
 
-    /// Adds a PCollection that is windowed like another.
+    /// Adds a PCollection that is windowed like another. It is unbounded only if what it comes from is.
     pub fn add_collection(&mut self, like: &str, coder_id: String) -> String {
         let id = self.collection_ids.claim("flare_collection");
         let collection = PCollection {
             unique_name: id.clone(),
             coder_id,
+            is_bounded: is_bounded::Enum::Bounded.into(),
             ..self.collections[like].clone()
         };
         self.collections.insert(id.clone(), collection);
         id
+    }
+
+    /// A step that the pipeline does not have, from one PCollection to another.
+    pub fn add_step(&mut self, role: Role, name: String, input: &str, output: &str) -> Step {
+        let transform = PTransform {
+            unique_name: name,
+            inputs: BTreeMap::from([("in".to_owned(), input.to_owned())]),
+            outputs: BTreeMap::from([("out".to_owned(), output.to_owned())]),
+            ..Default::default()
+        };
+        Step {
+            role,
+            ..Step::new(&self.transform_ids.claim("flare_step"), &transform)
+        }
     }
 
     /// A part of `whole` that keeps its payload, side inputs and main input tag.
@@ -245,7 +319,7 @@ impl<'a> Graph<'a> {
             ..whole.clone()
         };
         part.spec.urn = urn.to_owned();
-        part.inputs.values_mut().for_each(|id| input.clone_into(id));
+        part.set_input(input);
         part
     }
 }

@@ -2,14 +2,13 @@
 
 use std::collections::HashSet;
 
-use beam_model_rs::pipeline::{PTransform, Pipeline, is_bounded};
+use beam_model_rs::pipeline::{PTransform, Pipeline};
 use beam_model_rs::urns::standard_p_transforms::{composites, deprecated_primitives, primitives};
 use beam_model_rs::urns::standard_requirements as requirement;
 
 use crate::graph::{Graph, Role, Step, name_of};
-use crate::{PlanError, combine, par_do};
+use crate::{PlanError, combine, par_do, test_stream};
 
-/// Those that FlareDB cannot meet are refused at the transform that has them, so as to name it.
 const KNOWN_REQUIREMENTS: [&str; 6] = [
     requirement::REQUIRES_BUNDLE_FINALIZATION,
     requirement::REQUIRES_ON_WINDOW_EXPIRATION,
@@ -115,7 +114,7 @@ fn translate(
         composites::RESHUFFLE
         | composites::REDISTRIBUTE_BY_KEY
         | composites::REDISTRIBUTE_ARBITRARILY => Role::Reshuffle,
-        primitives::TEST_STREAM => return Err(step.unsupported("TestStream")),
+        primitives::TEST_STREAM => return test_stream::expand(&step, graph).map(Some),
         composites::COMBINE_PER_KEY => return combine::lift(step, transform, graph),
         _ if !is_leaf => return Ok(None),
         deprecated_primitives::CREATE_VIEW => Role::Flatten,
@@ -166,9 +165,13 @@ pub fn check_collections(step: &Step, graph: &mut Graph) -> Result<(), PlanError
 pub fn check_arity(step: &Step) -> Result<(), PlanError> {
     let (inputs, outputs) = (step.inputs.len(), step.outputs.len());
     let expected = match step.role {
-        Role::Impulse => (0, 1),
+        Role::Impulse | Role::TestStream(_) => (0, 1),
         Role::Flatten => (inputs, 1),
-        Role::Reshuffle | Role::GroupByKey => (1, 1),
+        Role::Reshuffle
+        | Role::GroupByKey
+        | Role::SideInputView
+        | Role::SideInputGate
+        | Role::SortByTime => (1, 1),
         Role::Sdk => (1, outputs),
     };
     if (inputs, outputs) == expected {
@@ -178,17 +181,4 @@ pub fn check_arity(step: &Step) -> Result<(), PlanError> {
         "it has {inputs} main input(s) and {outputs} output(s), not {} and {}",
         expected.0, expected.1
     )))
-}
-
-/// Refuses the first step with an unbounded output. In sorted steps, that is the source.
-pub fn refuse_unbounded(steps: &[Step], graph: &Graph) -> Result<(), PlanError> {
-    let is_unbounded =
-        |id: &String| graph.collections[id].is_bounded() == is_bounded::Enum::Unbounded;
-    match steps
-        .iter()
-        .find(|step| step.outputs.values().any(is_unbounded))
-    {
-        Some(step) => Err(step.unsupported("an unbounded PCollection")),
-        None => Ok(()),
-    }
 }

@@ -4,6 +4,8 @@
 //! I/O, and the same pipeline always gives the same [`Plan`]. [`Drawing`] shows a plan to people.
 
 mod assemble;
+mod boundedness;
+mod calls;
 mod coders;
 mod combine;
 mod descriptor;
@@ -13,11 +15,17 @@ mod environments;
 mod error;
 mod fusion;
 mod graph;
+mod java;
 mod leaves;
 mod names;
 mod order;
 mod par_do;
 mod plan;
+mod state;
+mod test_stream;
+mod triggers;
+mod waiting;
+mod windowing;
 
 use beam_model_rs::pipeline::{Components, Pipeline};
 
@@ -36,9 +44,14 @@ pub fn plan(pipeline: &Pipeline) -> Result<Plan, PlanError> {
 
     let steps = leaves::collect(pipeline, &mut graph)?;
     let steps = order::sort(steps)?;
-    leaves::refuse_unbounded(&steps, &graph)?;
-    let steps = par_do::keep_cogbk_with_readers(steps, &mut graph);
+    let steps = par_do::keep_cogbk_with_readers(steps, &mut graph)?;
     let mut steps = encoding::align(steps, &mut graph)?;
+    boundedness::propagate(&mut steps, &mut graph);
+    combine::unlift(&mut steps, &graph);
+    par_do::prepare_drain(&mut steps, &mut graph);
+    let mut steps = waiting::insert(steps, &mut graph);
+    windowing::trace_merging(&mut steps, &graph)?;
+    state::frame_timers(&mut steps, &mut graph)?;
     let environments = environments::merge(&mut steps, &graph)?;
     assemble::assemble(&fusion::fuse(&steps), environments, &mut graph)
 }

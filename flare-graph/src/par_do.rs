@@ -13,7 +13,7 @@ use beam_model_rs::urns::standard_side_input_types::{ITERABLE, MULTIMAP};
 
 use crate::graph::{Graph, Role, SideRead, Step};
 use crate::leaves::check_arity;
-use crate::{PlanError, SideInputAccess};
+use crate::{PlanError, SideInputAccess, state};
 
 /// The DoFn that ends Go's CoGroupByKey, by sorting each group's values into one stream per input.
 const GO_COGBK_EXPAND: &str = "beam:go:transform:expand:v1";
@@ -29,12 +29,7 @@ pub fn expand(mut step: Step, graph: &mut Graph) -> Result<Vec<Step>, PlanError>
     if payload.do_fn.is_none() {
         return Err(step.invalid("its payload has no DoFn"));
     }
-    if !payload.state_specs.is_empty() || !payload.timer_family_specs.is_empty() {
-        return Err(step.unsupported("user state or timers"));
-    }
-    if payload.requires_time_sorted_input {
-        return Err(step.unsupported("time-sorted input"));
-    }
+    state::declare(&mut step, &payload, graph)?;
     for (tag, side_input) in payload.side_inputs {
         let access = match side_input.access_pattern.unwrap_or_default().urn.as_str() {
             ITERABLE => SideInputAccess::Iterable,
@@ -51,10 +46,12 @@ pub fn expand(mut step: Step, graph: &mut Graph) -> Result<Vec<Step>, PlanError>
             tag,
             collection,
             access,
+            window_mapping_fn: side_input.window_mapping_fn,
         });
     }
+    step.gated_by.clone_from(&step.side_inputs);
     check_arity(&step)?;
-    step.reads_stored = payload.requires_stable_input || step.is_splittable();
+    step.reads_stored = payload.requires_stable_input || step.is_sole_reader();
 
     let restriction = payload.restriction_coder_id;
     if restriction.is_empty() {
@@ -91,10 +88,23 @@ fn splittable_parts(whole: &Step, restriction: &str, graph: &mut Graph) -> Vec<S
     ]
 }
 
+/// Reserves a transform for truncating the restrictions of each unbounded splittable step.
+pub fn prepare_drain(steps: &mut [Step], graph: &mut Graph) {
+    for step in steps
+        .iter_mut()
+        .filter(|step| step.is_splittable() && !step.bounded)
+    {
+        step.truncate_id = Some(graph.transform_ids.claim(&format!("{}/Truncate", step.id)));
+    }
+}
+
 /// Gives each reader that cannot fuse with the end of Go's CoGroupByKey a copy that it can fuse with.
 ///
 /// Go cannot encode that step's output, so it must never be stored. Sorted steps stay sorted.
-pub fn keep_cogbk_with_readers(steps: Vec<Step>, graph: &mut Graph) -> Vec<Step> {
+pub fn keep_cogbk_with_readers(
+    steps: Vec<Step>,
+    graph: &mut Graph,
+) -> Result<Vec<Step>, PlanError> {
     let mut expands: HashMap<String, Step> = HashMap::new();
     let mut result = Vec::with_capacity(steps.len());
     for mut step in steps {
@@ -103,14 +113,16 @@ pub fn keep_cogbk_with_readers(steps: Vec<Step>, graph: &mut Graph) -> Vec<Step>
             .get(step.input())
             .filter(|_| step.role == Role::Sdk && starts_stage)
         {
+            if step.is_stateful {
+                return Err(step.unsupported("state or timers directly after Go's CoGroupByKey"));
+            }
             let output = graph.add_collection(step.input(), graph.coder(step.input()));
             result.push(Step {
                 waits_for: step.waits_for.clone(),
+                gated_by: std::mem::take(&mut step.gated_by),
                 ..graph.part(expand, "Copy", PAR_DO, expand.input(), &output)
             });
-            step.inputs
-                .values_mut()
-                .for_each(|input| input.clone_from(&output));
+            step.set_input(&output);
             // Expanding is deterministic, so its output is as stable as the groups that it reads.
             step.reads_stored = step.is_splittable();
         }
@@ -125,7 +137,7 @@ pub fn keep_cogbk_with_readers(steps: Vec<Step>, graph: &mut Graph) -> Vec<Step>
         .cloned()
         .collect();
     result.retain(|step| !expands.contains_key(step.output()) || read.contains(step.output()));
-    result
+    Ok(result)
 }
 
 fn is_cogbk_expand(step: &Step) -> bool {

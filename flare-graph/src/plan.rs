@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use beam_model_rs::fn_execution::ProcessBundleDescriptor;
 use beam_model_rs::pipeline::{Environment, WindowingStrategy};
 use flare_coders::ElementCoder;
-use flare_coders::wire::read_varint;
 use prost::bytes::Bytes;
+
+use crate::java;
 
 /// An index into [`Plan::nodes`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -53,7 +54,7 @@ pub struct Edge {
 pub struct Node {
     /// Unique in the plan, and made from transform names, so it does not change with proto ids.
     pub name: String,
-    /// Main inputs. A Flatten may have none, or list one twice; an Impulse has none; the rest have one.
+    /// Main inputs. A Flatten may have none, or list one twice; a source has none; the rest have one.
     pub inputs: Vec<EdgeId>,
     pub outputs: Vec<EdgeId>,
     pub kind: NodeKind,
@@ -87,7 +88,7 @@ pub enum NodeKind {
     /// window's contents. Its output is encoded as its input.
     SideInputView(Windowing),
     /// Holds back each window of its input until the side inputs of the next stage are ready for it.
-    /// Its output is encoded as its input.
+    /// Its output is encoded as its input. If that stage wants sorted input, the sort comes between.
     SideInputGate(SideInputGate),
     /// Releases each key's elements in timestamp order, once no earlier one can come. Its output is
     /// encoded as its input.
@@ -178,6 +179,7 @@ pub struct WorkerStage {
     /// The data port that returns the answers of a call about windows. Such a stage has no node and
     /// no other sink, and its ports carry values in the global window.
     pub call_sink: Option<String>,
+    /// Includes those of the transform that truncates restrictions in a drain.
     pub side_inputs: Vec<SideInput>,
     pub splittable: Option<Splittable>,
     pub stateful: Option<Stateful>,
@@ -205,14 +207,9 @@ impl SideInput {
     /// The bytes by which the worker asks for a window, given those that the edge stores.
     ///
     /// They are the same except for a custom Java window type, which the worker encodes without
-    /// the end timestamp and length that the wire coder puts first.
+    /// the framing that the wire coder puts first.
     pub fn window_key<'a>(&self, stored: &'a [u8]) -> &'a [u8] {
-        match stored.get(size_of::<i64>()..) {
-            Some(mut window) if self.bare_windows => {
-                read_varint(&mut window).map_or(stored, |_| window)
-            }
-            _ => stored,
-        }
+        window_key(self.bare_windows, stored)
     }
 }
 
@@ -234,6 +231,28 @@ pub struct Splittable {
     pub output_pcollections: Vec<String>,
     /// Whether a restriction may never end.
     pub unbounded: bool,
+    /// Whether the roots must go through [`Splittable::frame_root`] first. That is so for a custom
+    /// Java window type, which the worker encodes without the framing that the wire coder puts first.
+    pub bare_windows: bool,
+}
+
+impl Splittable {
+    /// Turns a root with a bare window into an element of the input edge.
+    ///
+    /// `windows` are the stored windows of the bundle's input. `None` if the root is in none of them.
+    pub fn frame_root<'a>(
+        &self,
+        root: &[u8],
+        windows: impl IntoIterator<Item = &'a [u8]>,
+    ) -> Option<Vec<u8>> {
+        // A timestamp, and the number of windows, which is 1 as it was in the input.
+        let (header, rest) = root.split_at_checked(size_of::<i64>() + size_of::<i32>())?;
+        // A nested encoding is never the start of another, so only one window can match.
+        windows.into_iter().find_map(|stored| {
+            let pane_and_value = rest.strip_prefix(window_key(self.bare_windows, stored))?;
+            Some([header, stored, pane_and_value].concat())
+        })
+    }
 }
 
 /// The DoFn with state or timers that is the only reader of a stage's source.
@@ -255,12 +274,7 @@ pub struct Stateful {
 impl Stateful {
     /// The bytes of a window in the worker's state keys, given those that the input edge stores.
     pub fn window_key<'a>(&self, stored: &'a [u8]) -> &'a [u8] {
-        match stored.get(size_of::<i64>()..) {
-            Some(mut window) if self.bare_windows => {
-                read_varint(&mut window).map_or(stored, |_| window)
-            }
-            _ => stored,
-        }
+        window_key(self.bare_windows, stored)
     }
 }
 
@@ -270,4 +284,11 @@ pub struct TimerFamily {
     pub id: String,
     /// False for processing time.
     pub event_time: bool,
+}
+
+fn window_key(is_bare: bool, stored: &[u8]) -> &[u8] {
+    match is_bare {
+        true => java::bare_window(stored).unwrap_or(stored),
+        false => stored,
+    }
 }

@@ -1,0 +1,65 @@
+//! Where Beam's Java worker needs more care than its protos let on.
+
+use beam_model_rs::pipeline::{FunctionSpec, WindowingStrategy};
+use beam_model_rs::urns::standard_coders::{
+    CUSTOM_WINDOW, GLOBAL_WINDOW, INTERVAL_WINDOW, LENGTH_PREFIX,
+};
+use flare_coders::wire::read_bytes;
+
+use crate::coders::Coders;
+
+const WINDOW_FN: &str = "beam:window_fn:serialized_java:v1";
+const COMBINE_FN: &str = "beam:combinefn:javasdk:v1";
+const CONTEXT_CLASS: &[u8] =
+    b"org.apache.beam.sdk.transforms.CombineWithContext$CombineFnWithContext";
+
+/// A snappy-java stream is a header, then raw Snappy blocks that each follow their length.
+const SNAPPY_HEADER_BYTES: usize = 16;
+const SNAPPY_BLOCK_BYTES: usize = 32 * 1024;
+
+/// Whether the windows are of a type that only a Java window function knows.
+///
+/// For state keys and splits the worker asks that function for its coder, and ignores the wire coder.
+pub fn has_own_window_type(windowing: &WindowingStrategy, coders: &Coders) -> bool {
+    windowing
+        .window_fn
+        .as_ref()
+        .is_some_and(|spec| spec.urn == WINDOW_FN)
+        && ![GLOBAL_WINDOW, INTERVAL_WINDOW].contains(&coders.urn(&windowing.window_coder_id))
+}
+
+/// The wire coder for such windows. It ends in the very bytes that the function's own coder writes.
+pub fn wire_window(declared: &str, coders: &mut Coders) -> String {
+    // Directly under a length prefix, a coder may leave out the length of its last field.
+    let nested = coders.compose(CUSTOM_WINDOW, &[declared]);
+    let framed = coders.compose(LENGTH_PREFIX, &[nested]);
+    coders.compose(CUSTOM_WINDOW, &[framed])
+}
+
+/// What the function's own coder wrote, out of a window in the coder of [`wire_window`].
+pub fn bare_window(stored: &[u8]) -> Option<&[u8]> {
+    let mut framed = stored.get(size_of::<i64>()..)?;
+    read_bytes(&mut framed).ok()?.get(size_of::<i64>()..)
+}
+
+/// Whether a combine function takes a context. The worker cannot run the lifted parts of one that does.
+pub fn needs_context(combine_fn: &FunctionSpec) -> bool {
+    // A serialized object opens with the names of its class and superclasses.
+    combine_fn.urn == COMBINE_FN
+        && first_block(&combine_fn.payload).is_some_and(|block| {
+            block
+                .windows(CONTEXT_CLASS.len())
+                .any(|name| name == CONTEXT_CLASS)
+        })
+}
+
+fn first_block(stream: &[u8]) -> Option<Vec<u8>> {
+    let (length, rest) = stream.get(SNAPPY_HEADER_BYTES..)?.split_first_chunk()?;
+    let compressed = rest.get(..u32::from_be_bytes(*length) as usize)?;
+    let mut block = vec![0; SNAPPY_BLOCK_BYTES];
+    let length = snap::raw::Decoder::new()
+        .decompress(compressed, &mut block)
+        .ok()?;
+    block.truncate(length);
+    Some(block)
+}
