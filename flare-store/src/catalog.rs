@@ -39,6 +39,9 @@ pub struct CollectionInfo {
     pub id: CollectionId,
     pub name: String,
     pub coder: Vec<u8>,
+    /// The first row that can still be read: 0, unless trimming has dropped the rows before it.
+    pub first_row: u64,
+    /// Like `bytes`, counts every row that was ever added.
     pub rows: u64,
     /// The size of the rows as blocks in memory.
     pub bytes: u64,
@@ -51,6 +54,15 @@ pub(crate) struct Counts {
     pub bytes: u64,
 }
 
+/// The start of a growing collection, which every reader has consumed.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Trimmed {
+    pub before_row: u64,
+    /// How many extents lie wholly before that row, and the size of their blocks.
+    pub extents: usize,
+    pub disk_bytes: u64,
+}
+
 pub(crate) struct Collection {
     pub job: String,
     pub spec: CollectionSpec,
@@ -60,6 +72,9 @@ pub(crate) struct Collection {
     pub committed: Counts,
     /// Counts those that were synced as well. Readers see no more than this.
     pub durable: Counts,
+    /// Counts the rows that came before the first extent.
+    pub dropped: Counts,
+    pub trimmed: Trimmed,
     /// Shared with upkeep, which looks at released collections outside the catalog's lock.
     pub extents: Arc<Vec<Extent>>,
     pub appender: Arc<Appender>,
@@ -78,6 +93,8 @@ impl Collection {
             released_at: None,
             committed: Counts::default(),
             durable: Counts::default(),
+            dropped: Counts::default(),
+            trimmed: Trimmed::default(),
             extents: Arc::default(),
             appender: Arc::default(),
             lent: false,
@@ -107,6 +124,10 @@ impl Collection {
         if self.state == CollectionState::Removed && !wanted.is_empty() {
             return Err(StoreError::Removed { name: name() });
         }
+        if wanted.start < self.dropped.rows && !wanted.is_empty() {
+            let (name, first_row) = (name(), self.dropped.rows);
+            return Err(StoreError::Trimmed { name, first_row });
+        }
         Ok(Extent::cut(&self.extents, wanted))
     }
 
@@ -117,11 +138,35 @@ impl Collection {
         Arc::make_mut(&mut self.extents).push(extent);
     }
 
+    /// Moves the trimmed start on to `before_row`, and returns the extents that this adds to it.
+    pub fn trim(&mut self, before_row: u64) -> &[Extent] {
+        let trimmed = &mut self.trimmed;
+        trimmed.before_row = before_row.min(self.committed.rows).max(trimmed.before_row);
+        let rest = &self.extents[trimmed.extents..];
+        let added = &rest[..rest.partition_point(|extent| extent.end_row() <= trimmed.before_row)];
+        trimmed.extents += added.len();
+        trimmed.disk_bytes += added.iter().map(|extent| extent.location.len).sum::<u64>();
+        added
+    }
+
+    /// Takes out the first `count` of its trimmed extents.
+    pub fn drop_oldest(&mut self, count: usize) -> Vec<Extent> {
+        let oldest = Vec::from_iter(Arc::make_mut(&mut self.extents).drain(..count));
+        self.trimmed.extents -= count;
+        for extent in &oldest {
+            self.trimmed.disk_bytes -= extent.location.len;
+            self.dropped.rows += extent.rows;
+            self.dropped.bytes += extent.bytes;
+        }
+        oldest
+    }
+
     pub fn info(&self, id: CollectionId) -> CollectionInfo {
         CollectionInfo {
             id,
             name: self.spec.name.clone(),
             coder: self.spec.coder.clone(),
+            first_row: self.dropped.rows.min(self.durable.rows),
             rows: self.durable.rows,
             bytes: self.durable.bytes,
             state: self.state,
@@ -144,6 +189,8 @@ impl Collection {
             bytes: self.committed.bytes,
             settled: self.state == CollectionState::Settled,
             removed: self.state == CollectionState::Removed,
+            dropped_rows: self.dropped.rows,
+            dropped_bytes: self.dropped.bytes,
         }
     }
 
@@ -154,6 +201,11 @@ impl Collection {
             keep: record.keep,
         };
         let mut collection = Self::new(record.job, spec);
+        collection.dropped = Counts {
+            rows: record.dropped_rows,
+            bytes: record.dropped_bytes,
+        };
+        collection.committed = collection.dropped;
         for extent in extents {
             collection.push(extent);
         }
@@ -177,6 +229,8 @@ impl Collection {
 #[derive(Default)]
 pub(crate) struct Job {
     pub finished: bool,
+    /// The journal is known to hold none of its state.
+    pub stateless: bool,
     pub collections: BTreeSet<CollectionId>,
 }
 
@@ -184,6 +238,8 @@ pub(crate) struct Job {
 pub(crate) struct Catalog {
     pub jobs: BTreeMap<String, Job>,
     pub collections: BTreeMap<CollectionId, Collection>,
+    /// The collections that were trimmed and are not yet released.
+    pub trimming: BTreeSet<CollectionId>,
 }
 
 impl Catalog {
@@ -191,6 +247,16 @@ impl Catalog {
         let job = self.jobs.entry(collection.job.clone()).or_default();
         job.collections.insert(id);
         self.collections.insert(id, collection);
+    }
+
+    /// The disk space that each collection in `trimming` keeps for rows that no reader needs.
+    pub fn trimmed_bytes(&self) -> impl Iterator<Item = (u64, CollectionId)> {
+        let bytes = |&id| Some((self.collections.get(&id)?.trimmed.disk_bytes, id));
+        self.trimming.iter().filter_map(bytes)
+    }
+
+    pub fn total_trimmed_bytes(&self) -> u64 {
+        self.trimmed_bytes().map(|(bytes, _)| bytes).sum()
     }
 
     pub fn get(&self, id: CollectionId) -> Result<&Collection> {

@@ -16,6 +16,7 @@ pub struct Commit {
     pub(crate) additions: Vec<Addition>,
     pub(crate) consumed: Vec<(String, CollectionId, Range<u64>)>,
     pub(crate) records: Vec<(String, Vec<u8>)>,
+    pub(crate) state: Vec<(Vec<u8>, Option<Vec<u8>>)>,
 }
 
 pub(crate) enum Addition {
@@ -34,6 +35,7 @@ impl Commit {
             additions: Vec::new(),
             consumed: Vec::new(),
             records: Vec::new(),
+            state: Vec::new(),
         }
     }
 
@@ -56,6 +58,23 @@ impl Commit {
     /// Sets a small record of the job.
     pub fn put(&mut self, key: &str, value: Vec<u8>) {
         self.records.push((key.to_owned(), value));
+    }
+
+    /// Sets a key of the job's state, or with `None` deletes it. State goes when its job finishes.
+    pub fn set_state(&mut self, key: Vec<u8>, value: Option<Vec<u8>>) {
+        self.state.push((key, value));
+    }
+
+    /// Whether there is nothing to make durable.
+    pub(crate) fn is_empty(&self) -> bool {
+        let adds_nothing = |addition: &Addition| match addition {
+            Addition::Block(block) => block.is_empty(),
+            Addition::Link { rows, .. } => rows.is_empty(),
+        };
+        self.additions.iter().all(adds_nothing)
+            && self.consumed.iter().all(|(_, _, rows)| rows.is_empty())
+            && self.records.is_empty()
+            && self.state.is_empty()
     }
 }
 

@@ -44,13 +44,15 @@ pub enum StoreError {
     Released { name: String },
     #[error("the rows of collection {name:?} were removed by retention")]
     Removed { name: String },
+    #[error("the rows of collection {name:?} before row {first_row} were removed by retention")]
+    Trimmed { name: String, first_row: u64 },
     #[error("collection {name:?} has {rows} rows, so rows {wanted:?} are out of range")]
     OutOfRange {
         name: String,
         wanted: Range<u64>,
         rows: u64,
     },
-    #[error("a job id, key or record of {bytes} bytes is too long for the journal")]
+    #[error("a job id, key, record or state of {bytes} bytes is too long for the journal")]
     TooLong { bytes: usize },
     #[error("the store is closed")]
     Closed,

@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use fjall::{Database, Keyspace, KeyspaceCreateOptions, PersistMode};
+use fjall::{Database, Keyspace, KeyspaceCreateOptions, PersistMode, config::PartitioningPolicy};
 use parking_lot::RwLock;
 use prost::Message;
 
@@ -38,6 +38,8 @@ pub(crate) enum Space {
     Record = b'r',
     /// Job id, collection id, reader → [`ConsumedRecord`].
     Consumed = b'u',
+    /// Job id, key → the caller's state.
+    State = b's',
 }
 
 impl Space {
@@ -92,7 +94,7 @@ pub(crate) struct CollectionRecord {
     /// Microseconds since 1970.
     #[prost(uint64, optional, tag = "6")]
     pub released_at: Option<u64>,
-    /// The counts as of the release. Before it they are summed from the extents.
+    /// The counts as of the release. Before it they are summed from the extents and what was dropped.
     #[prost(uint64, tag = "7")]
     pub rows: u64,
     #[prost(uint64, tag = "8")]
@@ -101,6 +103,11 @@ pub(crate) struct CollectionRecord {
     pub settled: bool,
     #[prost(bool, tag = "10")]
     pub removed: bool,
+    /// What trimming has dropped from its start.
+    #[prost(uint64, tag = "11")]
+    pub dropped_rows: u64,
+    #[prost(uint64, tag = "12")]
+    pub dropped_bytes: u64,
 }
 
 #[derive(Message)]
@@ -173,7 +180,14 @@ impl Journal {
                 .max_cached_files(Some(OPEN_FILES))
                 .worker_threads(1)
                 .open()?;
-            let options = || KeyspaceCreateOptions::default().max_memtable_size(MEMTABLE_BYTES);
+            // A large table's whole filter would not fit in the cache, and be read for every key.
+            let below_first_level = || PartitioningPolicy::new([false, true]);
+            let options = || {
+                KeyspaceCreateOptions::default()
+                    .max_memtable_size(MEMTABLE_BYTES)
+                    .filter_block_partitioning_policy(below_first_level())
+                    .index_block_partitioning_policy(below_first_level())
+            };
             let keyspace = database.keyspace("journal", options)?;
             Ok((database, keyspace))
         };
@@ -202,6 +216,19 @@ impl Journal {
                 .map(|entry| entry.map(|(key, value)| (key.to_vec(), value.to_vec())))
                 .collect()
         })
+    }
+
+    /// The entries within `keys`, in key order, read as the iterator advances.
+    pub fn range(
+        &self,
+        keys: Range<Vec<u8>>,
+    ) -> Result<impl Iterator<Item = Result<(Vec<u8>, Vec<u8>)>> + use<'_>> {
+        let entries =
+            self.with(|_, keyspace| Ok((!keys.is_empty()).then(|| keyspace.range(keys))))?;
+        Ok(entries.into_iter().flatten().map(|entry| {
+            let (key, value) = entry.into_inner().map_err(|e| failure(&self.path, e))?;
+            Ok((key.to_vec(), value.to_vec()))
+        }))
     }
 
     pub fn scan_records<R: Message + Default>(&self, space: Space) -> Result<Vec<R>> {

@@ -19,6 +19,7 @@ mod recovery;
 mod retention;
 mod settle;
 mod staging;
+mod state;
 mod store;
 mod table;
 mod upkeep;

@@ -57,12 +57,28 @@ impl Retention {
         self.bytes == 0 || self.age.is_zero()
     }
 
-    /// Keeps the newest collections that fit. A file that several share is counted once.
-    pub fn judge(&self, mut retained: Vec<Retained>, now: SystemTime) -> Verdict {
+    /// The most that the trimmed rows of all growing collections keep. It leaves room for the results
+    /// of other jobs, and for these collections to fit whole once they are released.
+    pub fn trimmed_bytes(&self) -> u64 {
+        if self.keeps_nothing() {
+            0
+        } else {
+            self.bytes / 2
+        }
+    }
+
+    /// Keeps the newest collections that fit beside `trimmed_bytes`. A file that several share is
+    /// counted once.
+    pub fn judge(
+        &self,
+        mut retained: Vec<Retained>,
+        trimmed_bytes: u64,
+        now: SystemTime,
+    ) -> Verdict {
         retained.sort_by_key(|collection| Reverse((collection.released_at, collection.id)));
         let mut verdict = Verdict::default();
         let mut counted = HashSet::new();
-        let mut total = 0;
+        let mut total = trimmed_bytes;
         for collection in retained {
             let age = now.duration_since(collection.released_at);
             let time_left = self.age.saturating_sub(age.unwrap_or_default());

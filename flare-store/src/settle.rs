@@ -37,7 +37,7 @@ type Proceed<'a> = &'a (dyn Fn() -> Result<bool> + Sync);
 pub(crate) fn table_bytes(extents: &[Extent]) -> Option<u64> {
     let bounded = |extent: &Extent| extent.location.len <= LARGEST_BLOCK_BYTES;
     let bytes: u64 = extents.iter().map(|extent| extent.bytes).sum();
-    let rows = extents.last()?.end_row();
+    let rows = extents.last()?.end_row() - extents.first()?.first_row;
     let ssts = (rows / BATCH_ROWS as u64).max(bytes / BATCH_BYTES as u64) + 2;
     let suits = bytes >= SMALLEST_BYTES && ssts <= MOST_SSTS && extents.iter().all(bounded);
     suits.then_some(bytes + ssts * SST_OVERHEAD_BYTES)
@@ -70,20 +70,20 @@ fn copy(holder: &Arc<Holder>, extents: &[Extent], proceed: Proceed) -> Result<Op
     let path = holder.path();
     let memory = &holder.disk.memory;
     let max_bytes = (memory.limit() / 64).clamp(SMALLEST_BYTES as usize, BATCH_BYTES);
-    let total_rows = extents.last().map_or(0, Extent::end_row);
+    let end_row = extents.last().map_or(0, Extent::end_row);
     let mut source = Source {
         extents: extents.iter(),
         rest: None,
     };
     let mut table = TableWriter::create(&path)?;
     let mut settled = Vec::new();
-    let mut first_row = 0;
-    while first_row < total_rows {
+    let mut first_row = extents.first().map_or(0, |extent| extent.first_row);
+    while first_row < end_row {
         if !proceed()? {
             return Ok(None);
         }
         // Tonbo keeps its last batch in its log for good, uncompressed. So that batch is one row.
-        let max_rows = ((total_rows - first_row - 1) as usize).clamp(1, BATCH_ROWS);
+        let max_rows = ((end_row - first_row - 1) as usize).clamp(1, BATCH_ROWS);
         let batch = source.take(max_rows, max_bytes)?;
         let working_bytes = batch.bytes * COPIES_OF_BATCH + batch.rows * MEMORY_PER_ROW;
         let _memory = memory.reserve("settling", working_bytes);

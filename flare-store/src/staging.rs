@@ -1,6 +1,9 @@
 //! Blocks that are written out but that the journal does not name: staged ones and spilled ones.
 
-use std::sync::{Arc, Weak};
+use std::sync::{
+    Arc, Weak,
+    atomic::{AtomicBool, Ordering::Relaxed},
+};
 
 use flare_coders::{Block, BlockBuilder};
 use parking_lot::Mutex;
@@ -19,18 +22,29 @@ use crate::{
 const SMALL_BLOCK_BYTES: u64 = 32 << 10;
 /// A file takes no more blocks once it is this long.
 const FILE_BYTES: u64 = 64 << 20;
+/// A trimmed collection gives its space back a file at a time.
+const TRIMMED_FILE_BYTES: u64 = 8 << 20;
 
 /// Hands out places at the end of a series of files, which writers then fill side by side.
 #[derive(Default)]
 pub(crate) struct Appender {
     /// Weak, so that a file whose blocks were all abandoned is deleted.
     file_and_end: Mutex<(Weak<Holder>, u64)>,
+    trimmed: AtomicBool,
 }
 
 impl Appender {
+    pub fn use_short_files(&self) {
+        self.trimmed.store(true, Relaxed);
+    }
+
     fn allot(&self, disk: &Arc<Disk>, kind: Kind, len: u64) -> (Arc<Holder>, u64) {
         let (file, end) = &mut *self.file_and_end.lock();
-        let current = (*end < FILE_BYTES).then(|| file.upgrade()).flatten();
+        let file_bytes = match self.trimmed.load(Relaxed) {
+            true => TRIMMED_FILE_BYTES,
+            false => FILE_BYTES,
+        };
+        let current = (*end < file_bytes).then(|| file.upgrade()).flatten();
         let (holder, position) = match current {
             Some(holder) if holder.is_writable() => (holder, *end),
             _ => (Holder::new(disk, kind, disk.new_id()), 0),
@@ -146,6 +160,10 @@ impl StagedBlock {
             };
         }
         Ok(staged)
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.rows == 0
     }
 
     /// The file that must be synced before the journal names this block.

@@ -22,6 +22,7 @@ use crate::{
     recovery,
     retention::Retention,
     staging::Appender,
+    state,
     upkeep::{self, Upkeep},
     writer::{self, Change, Writer},
 };
@@ -234,6 +235,22 @@ impl Store {
         Ok(entries.map(|(key, value)| (name(&key), value)).collect())
     }
 
+    /// The value that commits gave `key` in the state of `job`. A commit's state may be visible
+    /// shortly before it is durable.
+    pub fn state(&self, job: &str, key: &[u8]) -> Result<Option<Vec<u8>>> {
+        let key = Space::State.job_key(job, key)?;
+        self.shared.disk.journal.get(&key)
+    }
+
+    /// The keys and values of the state of `job` within `keys`, in key order, read one by one.
+    pub fn state_range(
+        &self,
+        job: &str,
+        keys: Range<&[u8]>,
+    ) -> Result<impl Iterator<Item = Result<(Vec<u8>, Vec<u8>)>> + use<'_>> {
+        state::range(&self.shared.disk.journal, job, keys)
+    }
+
     /// Every job that has a collection or a commit, or that was finished, ordered by id.
     pub fn jobs(&self) -> Result<Vec<String>> {
         Ok(self.shared.catalog.lock().jobs.keys().cloned().collect())
@@ -250,12 +267,22 @@ impl Store {
         self.shared.writer.send(Change::Release(collection));
     }
 
+    /// Says that every reader has consumed the rows before `before_row`, so retention may drop them
+    /// while the collection goes on growing. Takes effect after the commits of earlier calls, and
+    /// needs no sync. Never blocks.
+    pub fn trim(&self, collection: CollectionId, before_row: u64) {
+        self.shared
+            .writer
+            .send(Change::Trim(collection, before_row));
+    }
+
     /// Holds settling off until the guard is dropped. Never blocks.
     pub fn activity(&self) -> ActivityGuard {
         ActivityGuard::new(&self.shared.upkeep)
     }
 
-    /// Durably marks `job` as terminal: all its collections are released, and may settle.
+    /// Durably marks `job` as terminal: all its collections are released, and may settle. Its state
+    /// is deleted in the background.
     pub fn finish_job(&self, job: &str) -> Result<()> {
         self.change(Change::FinishJob(job.to_owned()))
     }

@@ -1,6 +1,10 @@
-//! The work behind running jobs: deleting files, applying retention and starting settles.
+//! The work behind running jobs: deleting files and state, applying retention and starting settles.
 
-use std::{mem, sync::Arc, time::Duration};
+use std::{
+    mem,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use parking_lot::{Condvar, Mutex};
 
@@ -9,7 +13,7 @@ use crate::{
     error::Result,
     extent::Extent,
     retention::{Retained, Verdict},
-    settle,
+    settle, state,
     store::Shared,
     writer::Change,
 };
@@ -43,6 +47,12 @@ impl Upkeep {
         self.changed.notify_one();
     }
 
+    /// Has `garbage` dropped without a pass, which would look at every retained collection.
+    pub fn discard(&self, garbage: Vec<Arc<Vec<Extent>>>) {
+        self.state.lock().garbage.extend(garbage);
+        self.changed.notify_one();
+    }
+
     /// Tells the thread to end, without waiting for it.
     pub fn close(&self) {
         self.state.lock().closed = true;
@@ -59,13 +69,21 @@ impl Upkeep {
         state.activities == 0 && !state.closed
     }
 
-    /// Waits until a pass is due. False once the store is closed.
+    /// Drops garbage until a pass is due. False once the store is closed.
     fn wait(&self, timeout: Duration) -> bool {
-        let mut state = self.state.lock();
-        let idle = |state: &mut State| !state.requested && !state.closed;
-        self.changed.wait_while_for(&mut state, idle, timeout);
-        state.requested = false;
-        !state.closed
+        let due = Instant::now() + timeout;
+        loop {
+            let mut state = self.state.lock();
+            let idle =
+                |state: &mut State| !state.requested && !state.closed && state.garbage.is_empty();
+            self.changed.wait_while_until(&mut state, idle, due);
+            if mem::take(&mut state.requested) || state.closed || Instant::now() >= due {
+                return !state.closed;
+            }
+            drop(state);
+            let _turn = self.turn.lock();
+            self.drop_garbage();
+        }
     }
 }
 
@@ -110,7 +128,7 @@ pub(crate) fn run_now(shared: &Shared) -> Result<()> {
 /// Applies retention, then settles until nothing is left or a job starts. A collection that fails to
 /// settle stays in its blocks and does not hold up the rest; the first such failure is returned.
 fn pass(shared: &Shared) -> Result<()> {
-    let mut outcome = Ok(());
+    let mut outcome = state::sweep(shared);
     while let Some(next) = tidy(shared)?.settle.into_iter().next()
         && shared.upkeep.may_settle()
     {
@@ -134,8 +152,12 @@ fn pass(shared: &Shared) -> Result<()> {
 }
 
 pub(crate) fn verdict(shared: &Shared) -> Verdict {
-    let retained = Retained::list(&shared.catalog.lock());
-    shared.retention.judge(retained, (shared.clock)())
+    let catalog = shared.catalog.lock();
+    let (retained, trimmed_bytes) = (Retained::list(&catalog), catalog.total_trimmed_bytes());
+    drop(catalog);
+    shared
+        .retention
+        .judge(retained, trimmed_bytes, (shared.clock)())
 }
 
 /// Removes what retention no longer keeps, and deletes the files that nothing names.

@@ -19,6 +19,7 @@ pub(crate) enum Change {
     Create(String, Vec<(CollectionId, CollectionSpec)>),
     Commit(Commit),
     Release(CollectionId),
+    Trim(CollectionId, u64),
     FinishJob(String),
     Remove(Vec<CollectionId>),
     /// Switches a collection from its blocks to the extents of its table.

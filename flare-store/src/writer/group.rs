@@ -1,5 +1,7 @@
 //! Applies a group of changes to the catalog, and gathers the one journal write that records them.
 
+mod trim;
+
 use std::{collections::BTreeSet, mem, sync::Arc};
 
 use flare_coders::MAX_TIMESTAMP;
@@ -42,8 +44,12 @@ impl<'a> Group<'a> {
 
     /// Applies all of `change`, or none of it.
     pub fn apply(&mut self, change: Change) -> Result<Vec<Appended>> {
-        // Nobody waits for a release, and one lost in a crash only keeps rows for longer.
-        self.needs_sync |= !matches!(change, Change::Release(_) | Change::Barrier);
+        self.needs_sync |= match &change {
+            Change::Commit(commit) => !commit.is_empty(),
+            // Nobody waits for these, and one lost in a crash only keeps rows for longer.
+            Change::Release(_) | Change::Trim(..) | Change::Barrier => false,
+            _ => true,
+        };
         let catalog = &self.shared.catalog;
         match change {
             Change::Commit(commit) => return self.commit(commit),
@@ -58,16 +64,19 @@ impl<'a> Group<'a> {
             }
             Change::Release(id) => {
                 let mut catalog = catalog.lock();
+                catalog.trimming.remove(&id);
                 let collection = catalog.get_mut(id)?;
                 if !collection.lent {
                     evict(collection.extents.iter());
                 }
                 self.release(id, collection);
             }
+            Change::Trim(id, before_row) => self.trim(&mut catalog.lock(), id, before_row)?,
             Change::FinishJob(job) => {
                 let catalog = &mut *catalog.lock();
                 self.note_job(catalog, &job, true)?;
                 for id in catalog.jobs[&job].collections.clone() {
+                    catalog.trimming.remove(&id);
                     let collection = catalog.get_mut(id)?;
                     evict(collection.extents.iter());
                     self.release(id, collection);
@@ -95,7 +104,16 @@ impl<'a> Group<'a> {
 
     /// Writes the batch, and only then shows readers the new rows and lets go of the old ones.
     pub fn write(self) -> Result<()> {
-        let sync = !self.batch.is_empty() && (self.needs_sync || !self.dropped.is_empty());
+        // A small block needs no sync before it goes: the journal deletes it after this batch.
+        let frees_a_file = self
+            .dropped
+            .iter()
+            .flat_map(|extents| extents.iter())
+            .any(|extent| {
+                let holder = &extent.location.holder;
+                holder.kind != Kind::Journal && !holder.is_named()
+            });
+        let sync = !self.batch.is_empty() && (self.needs_sync || frees_a_file);
         if let Err(error) = self.shared.disk.journal.write(self.batch, sync) {
             // The journal may still name these after a restart.
             for extent in self.dropped.iter().flat_map(|extents| extents.iter()) {
@@ -111,6 +129,8 @@ impl<'a> Group<'a> {
         drop(catalog);
         if self.needs_upkeep {
             self.shared.upkeep.request(self.dropped);
+        } else if !self.dropped.is_empty() {
+            self.shared.upkeep.discard(self.dropped);
         }
         Ok(())
     }
@@ -121,16 +141,25 @@ impl<'a> Group<'a> {
             additions,
             consumed,
             records,
+            state,
         } = commit;
 
         // All that can fail comes before the first change.
         let journal = &self.shared.disk.journal;
         let mut writes = Batch::new();
-        for (key, value) in records {
-            if u32::try_from(value.len()).is_err() {
-                return Err(StoreError::TooLong { bytes: value.len() });
+        let has_state = !state.is_empty();
+        let records = records
+            .into_iter()
+            .map(|(key, value)| (Space::Record, key.into_bytes(), Some(value)));
+        let state = state
+            .into_iter()
+            .map(|(key, value)| (Space::State, key, value));
+        for (space, key, value) in records.chain(state) {
+            let bytes = value.as_ref().map_or(0, Vec::len);
+            if u32::try_from(bytes).is_err() {
+                return Err(StoreError::TooLong { bytes });
             }
-            writes.insert(Space::Record.job_key(&job, key.as_bytes())?, Some(value));
+            writes.insert(space.job_key(&job, &key)?, value);
         }
         for (reader, collection, rows) in consumed {
             let key = journal::consumed_key(&job, &reader, collection)?;
@@ -139,6 +168,13 @@ impl<'a> Group<'a> {
                 _ => journal.get_record(&key)?,
             };
             record.add(rows);
+            // Closes any gaps among trimmed rows, which would otherwise add up for ever.
+            let catalog = self.shared.catalog.lock();
+            record.add(
+                0..catalog
+                    .get(collection)
+                    .map_or(0, |found| found.trimmed.before_row),
+            );
             writes.insert(key, Some(record.encode_to_vec()));
         }
         let catalog = &mut *self.shared.catalog.lock();
@@ -146,6 +182,9 @@ impl<'a> Group<'a> {
         let linked = linked.collect::<Result<Vec<_>>>()?;
         self.note_job(catalog, &job, false)?;
 
+        if has_state && let Some(job) = catalog.jobs.get_mut(&job) {
+            job.stateless = false;
+        }
         self.batch.extend(writes);
         let mut appended = Vec::new();
         for (addition, linked) in additions.into_iter().zip(linked) {
@@ -204,19 +243,23 @@ impl<'a> Group<'a> {
         extents: Vec<Extent>,
     ) {
         let old = mem::replace(&mut collection.extents, Arc::new(extents));
-        for extent in old.iter() {
-            self.unname(id, extent);
-        }
+        self.drop_extents(id, old);
         for extent in collection.extents.iter() {
             self.name(id, extent);
         }
-        // A file may have lost its last name only at a later extent.
-        let unnamed = |extent: &&Extent| !extent.location.holder.is_named();
-        evict(old.iter().filter(unnamed));
         collection.state = state;
         self.save(id, collection);
-        self.dropped.push(old);
         self.needs_upkeep = true;
+    }
+
+    fn drop_extents(&mut self, id: CollectionId, extents: Arc<Vec<Extent>>) {
+        for extent in extents.iter() {
+            self.unname(id, extent);
+        }
+        // A file may have lost its last name only at a later extent.
+        let unnamed = |extent: &&Extent| !extent.location.holder.is_named();
+        evict(extents.iter().filter(unnamed));
+        self.dropped.push(extents);
     }
 
     fn name(&mut self, id: CollectionId, extent: &Extent) {
@@ -237,6 +280,7 @@ impl<'a> Group<'a> {
     fn note_job(&mut self, catalog: &mut Catalog, id: &str, finished: bool) -> Result<()> {
         if finished || !catalog.jobs.contains_key(id) {
             let key = Space::Job.job_key(id, &[])?;
+            self.needs_sync = true;
             let id = id.to_owned();
             catalog.jobs.entry(id.clone()).or_default().finished = finished;
             self.put(key, JobRecord { id, finished });

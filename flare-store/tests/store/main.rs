@@ -7,4 +7,6 @@ mod memory;
 mod model;
 mod retention;
 mod settling;
+mod state;
 mod support;
+mod trimming;
