@@ -104,7 +104,7 @@ pub(crate) fn read_span<'a, T>(
 }
 
 /// Calls `read_item` for each item of a counted or batched iterable.
-pub(crate) fn read_iterable<'a>(
+pub fn read_iterable<'a>(
     input: &mut &'a [u8],
     read_item: impl FnMut(&mut &'a [u8]) -> Result<()>,
 ) -> Result<()> {

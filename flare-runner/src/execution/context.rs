@@ -2,26 +2,31 @@
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use flare_coders::Block;
-use flare_engine::{BundleId, Residual, Timestamp};
-use flare_graph::{EdgeId, Node};
+use flare_coders::{Block, ElementCoder};
+use flare_engine::{BundleId, ProcessingTime, Residual, Timestamp};
+use flare_graph::Node;
 use flare_store::{Appended, CollectionId, Commit, StagedBlock, StoreError};
+use parking_lot::Mutex;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use super::Execution;
 use super::collections::Collections;
 use super::error::BundleError;
-use super::worker::SideInputs;
+use super::metrics::MetricSet;
+use super::side_input::SideInputs;
 
 pub type Span = flare_engine::Span<CollectionId>;
 pub type Bundle = flare_engine::Bundle<CollectionId>;
+
+pub type Effects = flare_engine::Effects<CollectionId>;
 
 pub struct Context {
     pub job: Execution,
     pub collections: Collections,
     pub side_inputs: SideInputs,
     pub updates: mpsc::Sender<Update>,
+    pub processing_time: Mutex<ProcessingTime>,
     /// Stops work on blocking threads, which aborting a task does not reach.
     pub stopped: CancellationToken,
 }
@@ -29,18 +34,16 @@ pub struct Context {
 /// What a bundle tells the driver before it ends.
 pub enum Update {
     Split {
-        bundle: BundleId,
+        bundle: Bundle,
         kept: Vec<Span>,
         residuals: Vec<Residual<CollectionId>>,
     },
     Processed(BundleId),
-}
-
-/// What a bundle made durable.
-#[derive(Default)]
-pub struct Committed {
-    pub outputs: Vec<(EdgeId, Span)>,
-    pub residuals: Vec<Residual<CollectionId>>,
+    /// `values` are needed for as long as the output rows before `until` are.
+    Paged {
+        values: Vec<Span>,
+        until: Span,
+    },
 }
 
 /// A part of an element that is still to be processed, not yet committed.
@@ -53,6 +56,15 @@ pub struct StagedRoot {
 impl Context {
     pub fn node(&self, bundle: &Bundle) -> &Node {
         &self.job.plan.nodes[bundle.stage.0]
+    }
+
+    pub fn input_coder(&self, bundle: &Bundle) -> &ElementCoder {
+        &self.job.plan.edges[self.node(bundle).inputs[0].0].coder
+    }
+
+    /// The collection of a runner node's one output.
+    pub fn output(&self, bundle: &Bundle) -> CollectionId {
+        self.collections.edge(self.node(bundle).outputs[0])
     }
 
     pub fn read(
@@ -69,12 +81,27 @@ impl Context {
             })
     }
 
-    /// Starts a commit in which `node` consumes `input`.
-    pub fn begin_commit(&self, node: &Node, input: &[Span]) -> Commit {
+    /// Starts a commit in which the bundle's lane consumes `input`.
+    pub fn begin_commit(&self, bundle: &Bundle, input: &[Span]) -> Commit {
+        let reader = format!("{}#{}", self.node(bundle).name, bundle.lane);
         let mut commit = Commit::new(&self.job.job_id);
         for span in input {
-            commit.consume(&node.name, span.collection, span.rows.clone());
+            commit.consume(&reader, span.collection, span.rows.clone());
         }
+        commit
+    }
+
+    /// The commit of a whole bundle, to which more may be added.
+    pub fn bundle_commit(
+        &self,
+        bundle: &Bundle,
+        input: &[Span],
+        outputs: Vec<StagedBlock>,
+        metrics: MetricSet,
+    ) -> Commit {
+        let mut commit = self.begin_commit(bundle, input);
+        outputs.into_iter().for_each(|block| commit.append(block));
+        self.job.metrics.commit(bundle.id.0, metrics, &mut commit);
         commit
     }
 
@@ -84,7 +111,7 @@ impl Context {
         node: &Node,
         mut commit: Commit,
         roots: Vec<StagedRoot>,
-    ) -> Result<Committed, StoreError> {
+    ) -> Result<Effects, StoreError> {
         let mut timings = Vec::new();
         for root in roots {
             commit.append(root.block);
@@ -101,11 +128,12 @@ impl Context {
         let outputs = appended.into_iter().filter_map(|rows| {
             let mut edges = node.outputs.iter().copied();
             let edge = edges.find(|&edge| self.collections.edge(edge) == rows.collection)?;
-            Some((edge, span(rows)))
+            Some((flare_engine::EdgeId(edge.0), span(rows)))
         });
-        Ok(Committed {
+        Ok(Effects {
             outputs: outputs.collect(),
             residuals: residuals.collect(),
+            ..Effects::default()
         })
     }
 
@@ -115,7 +143,7 @@ impl Context {
     }
 }
 
-fn span(appended: Appended) -> Span {
+pub fn span(appended: Appended) -> Span {
     Span {
         collection: appended.collection,
         rows: appended.rows,
@@ -124,7 +152,7 @@ fn span(appended: Appended) -> Span {
     }
 }
 
-pub fn processing_time() -> Timestamp {
+pub fn time_of_day() -> Timestamp {
     let since_epoch = SystemTime::now().duration_since(UNIX_EPOCH);
     Timestamp::from_millis(since_epoch.unwrap_or_default().as_millis() as i64)
 }

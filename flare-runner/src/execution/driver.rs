@@ -1,40 +1,43 @@
 //! The event loop of one job: starts the bundles that the scheduler offers, and reports back.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::thread::available_parallelism;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use flare_engine::{
-    BundleId, Failure, Intake, MAX_ATTEMPTS, PoolId, Scheduler, StageId, StageSpec, Timestamp,
-};
+use flare_engine::{Failure, MAX_ATTEMPTS, PoolId, ProcessingTime, Scheduler, StageId, Timestamp};
 use flare_fnapi::{JobWorkers, LaunchError};
-use flare_graph::{EdgeId, Node, NodeId, NodeKind};
+use flare_graph::EdgeId;
 use flare_store::{CollectionId, Commit};
+use parking_lot::Mutex;
 use tokio::sync::mpsc;
 use tokio::task::{JoinSet, block_in_place};
 use tokio_util::sync::CancellationToken;
 
 use super::collections::Collections;
-use super::context::{Bundle, Committed, Context, Update, processing_time};
+use super::context::{Bundle, Context, Effects, Update, time_of_day};
 use super::error::{BundleError, ExecutionError};
-use super::worker::{SideInputs, WorkerNode, WorkerPool};
-use super::{Execution, Outcome, runner_nodes};
+use super::nodes::{Executor, Nodes, RUNNER_POOL, cores};
+use super::script::Script;
+use super::side_input::SideInputs;
+use super::trimming::Trimmer;
+use super::worker::WorkerPool;
+use super::{Execution, Outcome};
 
-/// Worker pools are numbered from 0; runner nodes share this one.
-const RUNNER_POOL: PoolId = PoolId(usize::MAX);
 const QUEUED_UPDATES: usize = 64;
+const TRIM_INTERVAL: Duration = Duration::from_secs(1);
 
 enum Finished {
     Slot(PoolId, usize, Result<(), LaunchError>),
-    Bundle(BundleId, StageId, u32, Result<Committed, BundleError>),
+    Bundle(Bundle, Result<Effects, BundleError>),
 }
 
 struct Driver {
     context: Arc<Context>,
     scheduler: Scheduler<CollectionId>,
+    executors: Vec<Executor>,
     pools: Vec<Arc<WorkerPool>>,
-    worker_nodes: BTreeMap<StageId, Arc<WorkerNode>>,
+    script: Option<Script>,
+    trimmer: Trimmer,
+    trimmed_at: Instant,
     updates: mpsc::Receiver<Update>,
     tasks: JoinSet<Finished>,
 }
@@ -47,10 +50,7 @@ pub async fn drive(
     let mut driver = Driver::new(job, workers)?;
     let _stop_blocking_work = driver.context.stopped.clone().drop_guard();
     driver.connect_slots();
-    let outcome = cancel
-        .run_until_cancelled(driver.run())
-        .await
-        .unwrap_or(Ok(Outcome::Cancelled));
+    let outcome = cancel.run_until_cancelled(driver.run()).await;
     driver.context.stopped.cancel();
     driver.tasks.shutdown().await;
 
@@ -58,50 +58,37 @@ pub async fn drive(
     let mut commit = Commit::new(&job.job_id);
     job.metrics.save(&mut commit);
     let saved = job.store.commit(commit).await;
-    let outcome = outcome?;
+    let outcome = outcome.unwrap_or(Ok(Outcome::Cancelled))?;
     saved?;
     Ok(outcome)
 }
 
 impl Driver {
     fn new(job: Execution, workers: &JobWorkers) -> Result<Self, ExecutionError> {
-        let mut pools = Vec::new();
-        let mut pool_ids = BTreeMap::new();
-        for environment in job.plan.environments.keys() {
-            let pool = workers.pool(environment).ok_or_else(|| {
-                ExecutionError::Bug(format!("environment {environment} has no workers"))
-            })?;
-            pool_ids.insert(environment, PoolId(pools.len()));
-            pools.push(Arc::new(WorkerPool::new(pool)));
-        }
-
-        let mut specs = Vec::new();
-        let mut worker_nodes = BTreeMap::new();
-        for (index, node) in job.plan.nodes.iter().enumerate() {
-            let mut pool = RUNNER_POOL;
-            if let NodeKind::Worker(stage) = &node.kind {
-                pool = pool_ids[&stage.environment_id];
-                let workers_pool = pools[pool.0].clone();
-                let worker_node = WorkerNode::new(stage, workers_pool, &workers.endpoint());
-                worker_nodes.insert(StageId(index), Arc::new(worker_node));
-            }
-            specs.push(stage_spec(node, pool));
-        }
-
+        let nodes = Nodes::new(&job.plan, workers)?;
         let collections =
             block_in_place(|| Collections::create(&job.store, &job.job_id, &job.plan))?;
+        let script = Script::new(&job.plan);
+        let mut scheduler = Scheduler::new(nodes.specs);
+        if script.is_some() {
+            scheduler.processing_time = ProcessingTime::Stopped(time_of_day());
+        }
         let (sender, updates) = mpsc::channel(QUEUED_UPDATES);
         Ok(Self {
             context: Arc::new(Context {
+                side_inputs: SideInputs::new(&job.plan),
                 job,
                 collections,
-                side_inputs: SideInputs::default(),
                 updates: sender,
+                processing_time: Mutex::new(scheduler.processing_time),
                 stopped: CancellationToken::new(),
             }),
-            scheduler: Scheduler::new(specs),
-            pools,
-            worker_nodes,
+            scheduler,
+            executors: nodes.executors,
+            pools: nodes.pools,
+            script,
+            trimmer: Trimmer::default(),
+            trimmed_at: Instant::now(),
             updates,
             tasks: JoinSet::new(),
         })
@@ -109,7 +96,7 @@ impl Driver {
 
     /// A slot takes bundles only once its worker is up, so none waits on a slow starter.
     fn connect_slots(&mut self) {
-        for slot in 0..available_parallelism().map_or(1, usize::from) {
+        for slot in 0..cores() {
             self.scheduler.handle_slot_ready(RUNNER_POOL, slot);
         }
         for (index, pool) in self.pools.iter().enumerate() {
@@ -123,20 +110,29 @@ impl Driver {
     }
 
     async fn run(&mut self) -> Result<Outcome, ExecutionError> {
+        let drain = self.context.job.drain.clone();
         loop {
-            self.release_consumed_edges();
+            self.free_what_is_consumed();
             if self.scheduler.is_done() {
-                return Ok(Outcome::Done);
+                return Ok(if self.scheduler.hurrying {
+                    Outcome::Drained
+                } else {
+                    Outcome::Done
+                });
             }
-            let now = processing_time();
+            let now = time_of_day();
             while let Some(bundle) = self.scheduler.poll_bundle(now) {
                 self.start(bundle);
+            }
+            if self.script.is_some() && self.scheduler.script_may_step(now) {
+                self.step_script().await?;
+                continue;
             }
             for (index, pool) in self.pools.iter().enumerate() {
                 pool.set_idle_slots(self.scheduler.idle_slots(PoolId(index)));
             }
 
-            let wakeup = self.scheduler.poll_wakeup();
+            let wakeup = self.scheduler.poll_wakeup(now);
             if self.tasks.is_empty() && wakeup.is_none() {
                 return Err(ExecutionError::Bug("no stage can advance".into()));
             }
@@ -150,6 +146,7 @@ impl Driver {
                     let finished = finished.map_err(|panic| ExecutionError::Bug(panic.to_string()));
                     self.handle_finished(finished?)?;
                 }
+                () = drain.cancelled(), if !self.scheduler.hurrying => self.scheduler.hurrying = true,
                 () = tokio::time::sleep(time_until(wakeup, now)), if wakeup.is_some() => {}
             }
         }
@@ -157,24 +154,40 @@ impl Driver {
 
     fn start(&mut self, bundle: Bundle) {
         let context = self.context.clone();
-        let worker_node = self.worker_nodes.get(&bundle.stage).cloned();
+        let executor = self.executors[bundle.stage.0].clone();
         self.tasks.spawn(async move {
-            let result = match worker_node {
-                Some(node) => node.run(&context, &bundle).await,
-                None => runner_nodes::run(&context, &bundle).await,
-            };
-            Finished::Bundle(bundle.id, bundle.stage, bundle.attempt, result)
+            let result = executor.run(&context, &bundle).await;
+            Finished::Bundle(bundle, result)
         });
+    }
+
+    async fn step_script(&mut self) -> Result<(), ExecutionError> {
+        if let Some(script) = &mut self.script {
+            let stepped = script.step(&self.context, &mut self.scheduler).await;
+            let stage = "TestStream".to_owned();
+            if !stepped.map_err(|cause| ExecutionError::Stage { stage, cause })? {
+                self.script = None;
+            }
+            *self.context.processing_time.lock() = self.scheduler.processing_time;
+        }
+        Ok(())
     }
 
     fn handle_update(&mut self, update: Update) {
         match update {
             Update::Processed(bundle) => self.scheduler.handle_processed(bundle),
+            Update::Paged { values, until } => self.trimmer.handle_paged(values, until),
             Update::Split {
                 bundle,
                 kept,
                 residuals,
-            } => self.scheduler.handle_split(bundle, kept, residuals),
+            } => {
+                if !self.context.node(&bundle).bounded {
+                    let handed_back = residuals.iter().map(|residual| &residual.span);
+                    self.trimmer.handle_scheduled(handed_back.chain(&kept));
+                }
+                self.scheduler.handle_split(bundle.id, kept, residuals);
+            }
         }
     }
 
@@ -184,63 +197,63 @@ impl Driver {
                 connected?;
                 self.scheduler.handle_slot_ready(pool, slot);
             }
-            Finished::Bundle(bundle, _, _, Ok(Committed { outputs, residuals })) => {
-                let outputs = outputs.into_iter();
-                let outputs = outputs.map(|(edge, span)| (flare_engine::EdgeId(edge.0), span));
-                self.scheduler
-                    .handle_commit(bundle, outputs.collect(), residuals);
-            }
-            Finished::Bundle(bundle, stage, attempt, Err(error)) => {
-                let job = &self.context.job;
-                job.metrics.fail(bundle.0);
-                let stage = format!("Stage '{}'", job.plan.nodes[stage.0].name);
-                let cause = match error {
-                    // Only these are of a kind that another attempt may get past.
-                    BundleError::Worker(_) | BundleError::WorkerLost(_) => error.to_string(),
-                    BundleError::Launch(error) => return Err(error.into()),
-                    cause => return Err(ExecutionError::Stage { stage, cause }),
-                };
-                if self.scheduler.handle_failure(bundle) == Failure::OutOfAttempts {
-                    return Err(ExecutionError::OutOfAttempts { stage, cause });
+            Finished::Bundle(bundle, Ok(effects)) => {
+                if !self.context.node(&bundle).bounded {
+                    let outputs = effects.outputs.iter().map(|(_, span)| span);
+                    let residuals = effects.residuals.iter().map(|residual| &residual.span);
+                    self.trimmer.handle_scheduled(outputs.chain(residuals));
                 }
-                (job.report)(format!(
-                    "{stage} failed on attempt {attempt} of {MAX_ATTEMPTS} and is retried:\n{cause}"
-                ));
+                self.scheduler.handle_commit(bundle.id, effects);
             }
+            Finished::Bundle(bundle, Err(error)) => self.handle_failure(&bundle, error)?,
         }
         Ok(())
     }
 
-    fn release_consumed_edges(&mut self) {
-        let context = &self.context;
+    fn handle_failure(
+        &mut self,
+        bundle: &Bundle,
+        error: BundleError,
+    ) -> Result<(), ExecutionError> {
+        let job = &self.context.job;
+        job.metrics.fail(bundle.id.0);
+        let stage = format!("Stage '{}'", self.context.node(bundle).name);
+        let cause = match error {
+            // Only these are of a kind that another attempt may get past.
+            BundleError::Worker(_) | BundleError::WorkerLost(_) => error.to_string(),
+            BundleError::Launch(error) => return Err(error.into()),
+            cause => return Err(ExecutionError::Stage { stage, cause }),
+        };
+        if self.scheduler.handle_failure(bundle.id) == Failure::OutOfAttempts {
+            return Err(ExecutionError::OutOfAttempts { stage, cause });
+        }
+        let attempt = bundle.attempt;
+        (job.report)(format!(
+            "{stage} failed on attempt {attempt} of {MAX_ATTEMPTS} and is retried:\n{cause}"
+        ));
+        Ok(())
+    }
+
+    fn free_what_is_consumed(&mut self) {
+        let Context {
+            job,
+            collections,
+            side_inputs,
+            ..
+        } = &*self.context;
         while let Some(edge) = self.scheduler.poll_consumed_edge() {
             let edge = EdgeId(edge.0);
-            let producer: NodeId = context.job.plan.edges[edge.0].producer;
-            context.side_inputs.forget(edge);
-            context.job.store.release(context.collections.edge(edge));
-            if let Some(auxiliary) = context.collections.auxiliary(producer) {
-                context.job.store.release(auxiliary);
+            side_inputs.forget(edge);
+            job.store.release(collections.edge(edge));
+            if let Some(auxiliary) = collections.auxiliary(job.plan.edges[edge.0].producer) {
+                job.store.release(auxiliary);
             }
         }
-    }
-}
-
-fn stage_spec(node: &Node, pool: PoolId) -> StageSpec {
-    let engine_edge = |edge: &EdgeId| flare_engine::EdgeId(edge.0);
-    let (intake, side_inputs) = match &node.kind {
-        // Bounded input is never late, even when a DoFn moves timestamps back, so groups close
-        // only at the end.
-        NodeKind::Impulse | NodeKind::GroupByKey(_) => (Intake::Once, &[][..]),
-        NodeKind::Flatten | NodeKind::Reshuffle => (Intake::Whole, &[][..]),
-        NodeKind::Worker(stage) => (Intake::Divided, &stage.side_inputs[..]),
-    };
-    let side_inputs = side_inputs.iter().map(|side| engine_edge(&side.edge));
-    StageSpec {
-        inputs: node.inputs.iter().map(engine_edge).collect(),
-        side_inputs: side_inputs.collect(),
-        outputs: node.outputs.iter().map(engine_edge).collect(),
-        intake,
-        pool,
+        if self.trimmed_at.elapsed() >= TRIM_INTERVAL {
+            self.trimmed_at = Instant::now();
+            self.trimmer.trim(&job.store, self.scheduler.unconsumed());
+            side_inputs.free_old_windows(|reader| self.scheduler.watermark(StageId(reader.0)));
+        }
     }
 }
 

@@ -25,6 +25,13 @@ pub enum BundleError {
     Worker(#[from] WorkerError),
     #[error("{0}")]
     WorkerLost(String),
+    /// A call that was already tried as often as a bundle is.
+    #[error("{0}")]
+    Call(String),
+    #[error(
+        "a side input was read in a window older than any that it had been asked for, and that window is no longer kept"
+    )]
+    SideWindowFreed,
     #[error("a side input has a key with too many values to read all at once")]
     EntryTooLarge,
     #[error("an element does not match its coder or is too large: {0}")]

@@ -1,15 +1,20 @@
 //! Runs a planned job: the scheduler says what is ready, and each bundle commits to the store.
 
-mod block_writer;
 mod collections;
 mod context;
 mod driver;
 mod error;
-mod group_by_key;
+mod keys;
 mod metrics;
+mod nodes;
 mod paged_values;
-mod runner_nodes;
+mod runner;
+mod script;
+mod side_input;
 mod sort;
+mod trimming;
+mod user_state;
+mod windowing;
 mod worker;
 
 use std::sync::Arc;
@@ -29,12 +34,16 @@ pub struct Execution {
     pub metrics: JobMetrics,
     /// Tells the user of trouble that the job got past.
     pub report: Arc<dyn Fn(String) + Send + Sync>,
+    /// Asks the job to stop reading its sources, and to finish what it has read.
+    pub drain: CancellationToken,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outcome {
     /// Everything the job did is durable.
     Done,
+    /// The same, after a drain.
+    Drained,
     Cancelled,
 }
 

@@ -87,7 +87,7 @@ impl Driver {
         let mut workers = None;
         let work = contain(self.start_and_execute(plan, accepted, &mut workers));
         let ending = self
-            .watch_for_cancel(work)
+            .watch_for_requests(work)
             .await
             .unwrap_or_else(Ending::Failed);
         let on_record = self.finish(ending).await;
@@ -154,7 +154,7 @@ impl Driver {
             return Ending::Failed(failure);
         }
         *job.workers.lock() = Arc::downgrade(workers);
-        if !job.cancel.is_cancelled() {
+        if !job.cancel.is_cancelled() && !job.drain.is_cancelled() {
             self.enter(State::Running);
         }
 
@@ -165,9 +165,11 @@ impl Driver {
             store: jobs.archive.store.clone(),
             metrics: job.metrics.clone(),
             report: Arc::new(move |warning| log.say(Level::Warning, warning)),
+            drain: job.drain.clone(),
         };
         match execution.run(workers, job.cancel.clone()).await {
             Ok(Outcome::Done) => Ending::Done,
+            Ok(Outcome::Drained) => Ending::Drained,
             Err(error) if !job.cancel.is_cancelled() => Ending::Failed(error.to_string()),
             // A client that cancels may take its workers away at the same moment.
             Ok(Outcome::Cancelled) | Err(_) => self.interrupted(),
@@ -185,13 +187,19 @@ impl Driver {
         Ok(())
     }
 
-    /// Runs `work`, showing the job as CANCELLING from the moment that is asked for.
-    async fn watch_for_cancel<T>(&self, work: impl Future<Output = T>) -> T {
+    /// Runs `work`, showing the job as DRAINING or CANCELLING from the moment that is asked for.
+    async fn watch_for_requests<T>(&self, work: impl Future<Output = T>) -> T {
+        let draining = async {
+            self.job.drain.cancelled().await;
+            self.enter(State::Draining);
+            std::future::pending().await
+        };
         tokio::pin!(work);
         tokio::select! {
             biased;
             result = &mut work => return result,
             () = self.job.cancel.cancelled() => {}
+            () = draining => {}
         }
         if !self.jobs.lifetime.is_stopping() {
             if self.job.owner.is_cancelled() {
@@ -225,7 +233,7 @@ impl Driver {
         let saved = self.jobs.archive.save(&record).await;
         if let Err(error) = &saved {
             tracing::error!("cannot record the end of job {}: {error}", record.id);
-            if record.state() == State::Done {
+            if record.has_succeeded() {
                 record.history.pop();
                 record.end(Ending::Failed(format!(
                     "The job's end could not be recorded: {error}"

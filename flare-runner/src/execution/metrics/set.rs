@@ -5,10 +5,14 @@ use std::collections::{BTreeMap, btree_map::Entry};
 use beam_model_rs::{
     pipeline::MonitoringInfo,
     urns::{
-        monitoring_info::monitoring_info_labels::{PCOLLECTION, TRANSFORM},
-        monitoring_info_specs::{DATA_CHANNEL_READ_INDEX, WORK_COMPLETED, WORK_REMAINING},
+        monitoring_info::monitoring_info_labels::{NAME, NAMESPACE, PCOLLECTION, TRANSFORM},
+        monitoring_info_specs::{
+            DATA_CHANNEL_READ_INDEX, USER_SUM_INT64, WORK_COMPLETED, WORK_REMAINING,
+        },
+        monitoring_info_type_urns::SUM_INT64_TYPE,
     },
 };
+use flare_coders::wire::put_varint;
 use flare_graph::{NodeKind, Plan};
 
 use super::value::Value;
@@ -67,6 +71,25 @@ impl MetricSet {
             }
         }
         set
+    }
+
+    /// Adds to a counter that the runner keeps for a step, in the namespace `flaredb`.
+    pub fn count(&mut self, step: &str, name: &str, count: u64) {
+        if count == 0 {
+            return;
+        }
+        let labels = [(TRANSFORM, step), (NAMESPACE, "flaredb"), (NAME, name)];
+        let mut payload = Vec::new();
+        put_varint(&mut payload, count as i64);
+        self.add(MonitoringInfo {
+            urn: USER_SUM_INT64.to_owned(),
+            r#type: SUM_INT64_TYPE.to_owned(),
+            payload: payload.into(),
+            labels: labels
+                .map(|(label, value)| (label.into(), value.into()))
+                .into(),
+            ..MonitoringInfo::default()
+        });
     }
 
     /// Folds in metrics that were reported later.

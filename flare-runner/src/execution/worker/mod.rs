@@ -1,67 +1,43 @@
-//! Runs one bundle of a worker node on an SDK worker, and commits it.
+//! Runs the bundles of a worker node on SDK workers, and commits them.
 
+mod call;
 mod data;
-mod side_input;
+mod pool;
+mod process;
 mod splitter;
 mod state;
+mod stateful;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
-use beam_model_rs::fn_execution::process_bundle_request::{CacheToken, cache_token};
-use beam_model_rs::fn_execution::{ProcessBundleDescriptor, ProcessBundleResponse};
+use beam_model_rs::fn_execution::ProcessBundleDescriptor;
 use beam_model_rs::pipeline::ApiServiceDescriptor;
-use flare_fnapi::{BundleControl, BundleSpec, Pool, Worker, WorkerError};
-use flare_graph::WorkerStage;
-use flare_store::StagedBlock;
-use tokio_util::sync::CancellationToken;
+use flare_engine::Splitting;
+use flare_graph::{Stateful, WorkerStage};
+use tokio::task::block_in_place;
 
-pub use side_input::SideInputs;
-use splitter::Splitter;
-use state::StageState;
+pub use call::Call;
+use data::Input;
+pub use pool::WorkerPool;
+use process::Processed;
+use splitter::StartUp;
+use stateful::Lane;
 
-use super::context::{Bundle, Committed, Context, Span, Update};
+use super::context::{Bundle, Context, Effects, Update};
 use super::error::BundleError;
-use super::metrics::MetricSet;
-
-/// The workers of one environment.
-pub struct WorkerPool {
-    pub workers: Arc<Pool>,
-    /// Slots with nothing to run, which running bundles may split for.
-    idle_slots: AtomicUsize,
-}
-
-impl WorkerPool {
-    pub fn new(workers: Arc<Pool>) -> Self {
-        Self {
-            workers,
-            idle_slots: AtomicUsize::new(0),
-        }
-    }
-
-    pub fn set_idle_slots(&self, count: usize) {
-        self.idle_slots.store(count, Ordering::Relaxed);
-    }
-
-    fn has_idle_slot(&self) -> bool {
-        self.idle_slots.load(Ordering::Relaxed) > 0
-    }
-}
+use super::metrics::{DROPPED_LATE, MetricSet};
+use super::user_state::BundleState;
 
 pub struct WorkerNode {
     stage: WorkerStage,
     pool: Arc<WorkerPool>,
     descriptor: Arc<ProcessBundleDescriptor>,
-    cache_tokens: Vec<CacheToken>,
-}
-
-/// A bundle that its worker has finished, ready to commit.
-struct Processed {
-    /// What is left of the input after splits.
-    input: Vec<Span>,
-    outputs: Vec<StagedBlock>,
-    response: ProcessBundleResponse,
-    control: BundleControl,
+    drain_descriptor: Option<Arc<ProcessBundleDescriptor>>,
+    splitting: Splitting,
+    may_split: bool,
+    start_up: parking_lot::Mutex<StartUp>,
+    /// Used only by a stateful stage.
+    lanes: Vec<tokio::sync::Mutex<Lane>>,
 }
 
 impl WorkerNode {
@@ -69,20 +45,22 @@ impl WorkerNode {
         stage: &WorkerStage,
         pool: Arc<WorkerPool>,
         endpoint: &ApiServiceDescriptor,
+        lanes: usize,
+        ordered: bool,
     ) -> Self {
-        // A side input is complete before it is read, so one token serves for the whole job.
-        let cache_tokens = stage.side_inputs.iter().map(|side| CacheToken {
-            token: format!("side input {}", side.edge.0).into(),
-            r#type: Some(cache_token::Type::SideInput(cache_token::SideInput {
-                transform_id: side.transform_id.clone(),
-                side_input_id: side.side_input_id.clone(),
-            })),
-        });
         Self {
             stage: stage.clone(),
             pool,
             descriptor: Arc::new(stage.descriptor(endpoint)),
-            cache_tokens: cache_tokens.collect(),
+            drain_descriptor: stage.drain_descriptor(endpoint).map(Arc::new),
+            splitting: match &stage.splittable {
+                None => Splitting::BetweenElements,
+                Some(dofn) if dofn.unbounded => Splitting::Unbounded,
+                Some(_) => Splitting::Bounded,
+            },
+            may_split: !ordered && stage.stateful.is_none(),
+            start_up: Default::default(),
+            lanes: (0..lanes).map(|_| Default::default()).collect(),
         }
     }
 
@@ -90,97 +68,90 @@ impl WorkerNode {
         self: Arc<Self>,
         context: &Arc<Context>,
         bundle: &Bundle,
-    ) -> Result<Committed, BundleError> {
-        let worker = self.pool.workers.worker(bundle.slot).await?;
-        let processed = match self.process(context, bundle, &worker).await {
-            Err(BundleError::Worker(WorkerError::Disconnected)) => {
-                let loss = self.pool.workers.describe_loss(&worker).await;
-                return Err(BundleError::WorkerLost(loss));
-            }
-            processed => processed?,
+    ) -> Result<Effects, BundleError> {
+        if let Some(dofn) = &self.stage.stateful {
+            return self.run_stateful(context, bundle, dofn).await;
+        }
+        let input = Input {
+            blocks: Box::new(context.read(bundle.input.clone())),
+            timers: Default::default(),
         };
-        context.update(Update::Processed(bundle.id)).await?;
-        self.commit(context, bundle, processed).await
+        let worker = self.pool.workers.worker(bundle.slot).await?;
+        let processed = self.process(context, bundle, &worker, input, None).await?;
+        commit(context, bundle, processed, MetricSet::default(), None).await
     }
 
-    async fn process(
+    async fn run_stateful(
         self: &Arc<Self>,
         context: &Arc<Context>,
         bundle: &Bundle,
-        worker: &Arc<Worker>,
-    ) -> Result<Processed, BundleError> {
-        let state = StageState {
-            context: context.clone(),
-            node: self.clone(),
-        };
-        let spec = BundleSpec {
-            descriptor: self.descriptor.clone(),
-            cache_tokens: self.cache_tokens.clone(),
-            state: Arc::new(state),
-        };
-        let running = worker.start_bundle(spec).await?;
-        let element_limit = AtomicU64::new(u64::MAX);
-        let answered = CancellationToken::new();
-        let splitter = Splitter::new(context, self, bundle, &running.control, &element_limit);
+        dofn: &Stateful,
+    ) -> Result<Effects, BundleError> {
+        let job = &context.job;
+        let mut lane = self.lanes[bundle.lane].lock().await;
+        let work = block_in_place(|| lane.work(context, bundle, dofn, self.lanes.len()))?;
+        let state = Arc::new(BundleState::new(
+            job.store.clone(),
+            &job.job_id,
+            &dofn.step_name,
+        ));
 
-        let feed = data::feed(context, &self.stage, bundle, running.input, &element_limit);
-        let respond = async {
-            let response = running.response.await;
-            answered.cancel();
-            Ok(response)
+        let mut processed = Processed {
+            input: bundle.input.clone(),
+            ..Processed::default()
         };
-        // A worker's failure also shows on its data streams, but only the response explains it.
-        let (fed, outputs, response, input) = tokio::try_join!(
-            async { defer_worker_error(feed.await) },
-            async { defer_worker_error(data::drain(context, &self.stage, running.output).await) },
-            respond,
-            async { defer_worker_error(splitter.watch(&answered).await) },
-        )?;
-        let response = response?;
-        fed?;
-        Ok(Processed {
-            input: input?,
-            outputs: outputs?,
-            response,
-            control: running.control,
-        })
-    }
-
-    async fn commit(
-        &self,
-        context: &Context,
-        bundle: &Bundle,
-        processed: Processed,
-    ) -> Result<Committed, BundleError> {
-        let (job, node, response) = (&context.job, context.node(bundle), processed.response);
-        let roots = splitter::stage_residuals(context, bundle, &response.residual_roots)?;
-        let mut commit = context.begin_commit(node, &processed.input);
-        for block in processed.outputs {
-            commit.append(block);
+        if !(work.blocks.is_empty() && work.timers.is_empty()) {
+            let input = Input {
+                blocks: Box::new(work.blocks.into_iter().map(Ok)),
+                timers: work.timers,
+            };
+            let worker = self.pool.workers.worker(bundle.slot).await?;
+            let token = lane.take_cache(&worker, bundle);
+            let user_state = Some((state.clone(), token));
+            processed = self
+                .process(context, bundle, &worker, input, user_state)
+                .await?;
+            lane.keep_cache(&worker, token);
         }
-        let metrics = MetricSet::from_infos(&response.monitoring_infos, &job.plan);
-        job.metrics.commit(bundle.id.0, metrics, &mut commit);
-        let committed = context.commit(node, commit, roots).await?;
 
-        // The bundle stands whatever happens now: Beam makes finalization best effort.
-        if response.requires_finalization
-            && let Err(error) = processed.control.finalize().await
-        {
-            let stage = &node.name;
-            (job.report)(format!(
-                "A finalization callback of stage '{stage}' failed:\n{error}"
-            ));
-        }
-        Ok(committed)
+        let set = &processed.output.timers;
+        let alarms = block_in_place(|| lane.finish(context, bundle, dofn, work.due, set, &state))?;
+        let mut metrics = MetricSet::default();
+        metrics.count(&dofn.step_name, DROPPED_LATE, work.dropped_late);
+        let effects = commit(context, bundle, processed, metrics, Some(&state)).await?;
+        Ok(Effects { alarms, ..effects })
     }
 }
 
-fn defer_worker_error<T>(
-    result: Result<T, BundleError>,
-) -> Result<Result<T, WorkerError>, BundleError> {
-    match result {
-        Ok(value) => Ok(Ok(value)),
-        Err(BundleError::Worker(error)) => Ok(Err(error)),
-        Err(fatal) => Err(fatal),
+async fn commit(
+    context: &Context,
+    bundle: &Bundle,
+    processed: Processed,
+    mut metrics: MetricSet,
+    state: Option<&BundleState>,
+) -> Result<Effects, BundleError> {
+    context.update(Update::Processed(bundle.id)).await?;
+    let (job, node, response) = (&context.job, context.node(bundle), processed.response);
+    let roots = splitter::stage_residuals(context, bundle, &response.residual_roots)?;
+    metrics.merge(&MetricSet::from_infos(
+        &response.monitoring_infos,
+        &job.plan,
+    ));
+    let mut commit =
+        context.bundle_commit(bundle, &processed.input, processed.output.blocks, metrics);
+    if let Some(state) = state {
+        state.write_to(&mut commit);
     }
+    let effects = context.commit(node, commit, roots).await?;
+
+    // The bundle stands whatever happens now: Beam makes finalization best effort.
+    if let Some(control) = processed.control.filter(|_| response.requires_finalization)
+        && let Err(error) = control.finalize().await
+    {
+        let stage = &node.name;
+        (job.report)(format!(
+            "A finalization callback of stage '{stage}' failed:\n{error}"
+        ));
+    }
+    Ok(effects)
 }

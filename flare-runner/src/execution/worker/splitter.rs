@@ -7,7 +7,9 @@ use beam_model_rs::fn_execution::{
     BundleApplication, DelayedBundleApplication, ProcessBundleSplitResponse,
 };
 use flare_coders::Scanner;
-use flare_engine::{Assignment, BundleProgress, Rebalancer, Residual, SplitReason, Timestamp};
+use flare_engine::{
+    Assignment, BundleProgress, Rebalancer, Residual, SplitReason, Splitting, Timestamp,
+};
 use flare_fnapi::BundleControl;
 use flare_graph::NodeId;
 use flare_store::CollectionId;
@@ -15,7 +17,7 @@ use tokio::task::block_in_place;
 use tokio_util::sync::CancellationToken;
 
 use super::WorkerNode;
-use crate::execution::context::{Bundle, Context, Span, StagedRoot, Update, processing_time};
+use crate::execution::context::{Bundle, Context, Span, StagedRoot, Update, time_of_day};
 use crate::execution::error::BundleError;
 use crate::execution::metrics::{self, MetricSet, Progress};
 
@@ -23,7 +25,25 @@ use crate::execution::metrics::{self, MetricSet, Progress};
 const TICK: Duration = Duration::from_millis(100);
 const METRICS_INTERVAL: Duration = Duration::from_secs(1);
 
+const MAX_PATIENCE: Duration = Duration::from_secs(300);
+
+/// How long a stage's unbounded DoFn may take to put out its first element.
+pub struct StartUp {
+    patience: Duration,
+    has_output: bool,
+}
+
+impl Default for StartUp {
+    fn default() -> Self {
+        Self {
+            patience: Duration::from_secs(2),
+            has_output: false,
+        }
+    }
+}
+
 pub struct Splitter<'a> {
+    may_split: bool,
     context: &'a Context,
     node: &'a WorkerNode,
     bundle: &'a Bundle,
@@ -39,8 +59,10 @@ impl<'a> Splitter<'a> {
         bundle: &'a Bundle,
         control: &'a BundleControl,
         element_limit: &'a AtomicU64,
+        may_split: bool,
     ) -> Self {
         Self {
+            may_split,
             context,
             node,
             bundle,
@@ -52,10 +74,13 @@ impl<'a> Splitter<'a> {
 
     /// Runs until the worker has `answered`, and returns the input that the bundle still has.
     pub async fn watch(mut self, answered: &CancellationToken) -> Result<Vec<Span>, BundleError> {
-        let splittable = self.node.stage.splittable.is_some();
-        // A restriction tracker that throws when split fails its bundle, so a retry is left whole.
-        let may_split = self.bundle.attempt == 1;
-        let mut rebalancer = Rebalancer::new(splittable);
+        let splitting = self.node.splitting;
+        // A restriction tracker that throws when split fails its bundle, so a retry is left whole
+        // if it can end without a checkpoint.
+        let may_split =
+            self.may_split && (self.bundle.attempt == 1 || splitting == Splitting::Unbounded);
+        let splittable = splitting != Splitting::BetweenElements;
+        let mut rebalancer = Rebalancer::new(splitting);
         let started = Instant::now();
         let mut polled = started;
         while answered
@@ -73,10 +98,11 @@ impl<'a> Splitter<'a> {
             };
             let elements = self.assignment.element_count();
             let reason = rebalancer.handle_progress(started.elapsed(), progress, elements);
-            let wanted = |reason: &SplitReason| {
-                may_split && (*reason == SplitReason::Checkpoint || self.node.pool.has_idle_slot())
+            let wanted = |reason: &SplitReason| match reason {
+                SplitReason::Share => self.node.pool.has_idle_slot(),
+                SplitReason::Checkpoint => self.checkpoint_is_safe(&progress, started.elapsed()),
             };
-            if let Some(reason) = reason.filter(wanted) {
+            if let Some(reason) = reason.filter(|reason| may_split && wanted(reason)) {
                 // Never abandoned: once asked for, a split must be known before the commit.
                 let source = &self.node.stage.source_id;
                 let split = self
@@ -87,6 +113,20 @@ impl<'a> Splitter<'a> {
             }
         }
         Ok(self.assignment.spans())
+    }
+
+    /// Checkpointing a DoFn that has yet to claim anything only makes it start again, so one that
+    /// has put out nothing is given time, and more each time until it first does.
+    fn checkpoint_is_safe(&self, progress: &BundleProgress, elapsed: Duration) -> bool {
+        let mut start_up = self.node.start_up.lock();
+        if progress.splittable_outputs > 0 {
+            start_up.has_output = true;
+        } else if elapsed < start_up.patience && !self.context.job.drain.is_cancelled() {
+            return false;
+        } else if !start_up.has_output {
+            start_up.patience = (2 * elapsed).min(MAX_PATIENCE);
+        }
+        true
     }
 
     /// Nothing before the first element. Progress is advice, so an error is no failure.
@@ -136,7 +176,7 @@ impl<'a> Splitter<'a> {
             roots.extend(stage_residuals(context, bundle, &split.residual_roots)?);
 
             let node = context.node(bundle);
-            let commit = context.begin_commit(node, &self.assignment.element(split_element));
+            let commit = context.begin_commit(bundle, &self.assignment.element(split_element));
             residuals = context.commit(node, commit, roots).await?.residuals;
             let primary = residuals.drain(..primaries).map(|root| root.span);
             self.assignment.replace(split_element, primary.collect());
@@ -147,7 +187,7 @@ impl<'a> Splitter<'a> {
             resume_at: Timestamp::START,
         }));
         let update = Update::Split {
-            bundle: bundle.id,
+            bundle: bundle.clone(),
             kept: self.assignment.spans(),
             residuals,
         };
@@ -166,7 +206,7 @@ pub fn stage_residuals(
     bundle: &Bundle,
     residuals: &[DelayedBundleApplication],
 ) -> Result<Vec<StagedRoot>, BundleError> {
-    let now = processing_time().millis();
+    let now = time_of_day().millis();
     let mut roots = Vec::new();
     for residual in residuals {
         let delay = residual.requested_time_delay.unwrap_or_default();
@@ -191,8 +231,7 @@ fn stage_root(
             "part of an element came back from a DoFn that is not splittable".into(),
         )
     })?;
-    let input = context.node(bundle).inputs[0];
-    let mut scanner = Scanner::new(context.job.plan.edges[input.0].coder.clone());
+    let mut scanner = Scanner::new(context.input_coder(bundle).clone());
     let mut blocks = Vec::new();
     scanner.push(&root.element, &mut blocks)?;
     blocks.extend(scanner.finish()?);

@@ -1,20 +1,28 @@
-//! Answers a stage's state requests: side inputs, and the paged values of large keys.
+//! Answers a stage's state requests: user state, side inputs, and the values of large keys.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use beam_model_rs::fn_execution::state_key::Type;
 use beam_model_rs::fn_execution::{StateGetResponse, StateKey, state_request, state_response};
 use flare_fnapi::StateHandler;
+use parking_lot::Mutex;
 
 use super::WorkerNode;
-use super::side_input::{Page, SideInput};
 use crate::execution::context::Context;
 use crate::execution::error::BundleError;
 use crate::execution::paged_values::PagedValues;
+use crate::execution::side_input::{Page, SideInput};
+use crate::execution::user_state::BundleState;
+
+type SideWindow = (usize, Vec<u8>);
 
 pub struct StageState {
     pub context: Arc<Context>,
     pub node: Arc<WorkerNode>,
+    pub user_state: Option<Arc<BundleState>>,
+    /// By side input and window. The bundle keeps to the version that it first read.
+    pub side_inputs: Mutex<HashMap<SideWindow, Arc<SideInput>>>,
 }
 
 impl StateHandler for StageState {
@@ -23,8 +31,19 @@ impl StateHandler for StageState {
         key: &StateKey,
         request: state_request::Request,
     ) -> Result<state_response::Response, String> {
-        let (state_request::Request::Get(get), Some(key)) = (request, &key.r#type) else {
-            return Err("this stage has no state to write".into());
+        let key = key.r#type.as_ref().ok_or("a state request has no key")?;
+        let get = match (key, request, &self.user_state) {
+            (
+                Type::Runner(_)
+                | Type::IterableSideInput(_)
+                | Type::MultimapSideInput(_)
+                | Type::MultimapKeysSideInput(_)
+                | Type::MultimapKeysValuesSideInput(_),
+                state_request::Request::Get(get),
+                _,
+            ) => get,
+            (_, request, Some(user_state)) => return user_state.handle(key, request),
+            _ => return Err("this stage has no user state".into()),
         };
         let page = self.get(key, &get.continuation_token);
         let page = page.map_err(|error| error.to_string())?;
@@ -40,27 +59,42 @@ impl StageState {
         match key {
             Type::Runner(key) => self.paged_values(if token.is_empty() { &key.key } else { token }),
             Type::IterableSideInput(key) => self
-                .side_input(&key.transform_id, &key.side_input_id)?
+                .side_input(&key.transform_id, &key.side_input_id, &key.window)?
                 .elements(&key.window, token),
             Type::MultimapSideInput(key) => self
-                .side_input(&key.transform_id, &key.side_input_id)?
+                .side_input(&key.transform_id, &key.side_input_id, &key.window)?
                 .values(&key.window, &key.key, token),
             Type::MultimapKeysSideInput(key) => self
-                .side_input(&key.transform_id, &key.side_input_id)?
+                .side_input(&key.transform_id, &key.side_input_id, &key.window)?
                 .keys(&key.window, token),
             Type::MultimapKeysValuesSideInput(key) => self
-                .side_input(&key.transform_id, &key.side_input_id)?
+                .side_input(&key.transform_id, &key.side_input_id, &key.window)?
                 .entries(&key.window, token),
             _ => Err(BundleError::Protocol("this stage has no user state".into())),
         }
     }
 
-    fn side_input(&self, transform: &str, id: &str) -> Result<Arc<SideInput>, BundleError> {
-        let mut declared = self.node.stage.side_inputs.iter();
-        let side = declared
-            .find(|side| side.transform_id == transform && side.side_input_id == id)
+    fn side_input(
+        &self,
+        transform: &str,
+        id: &str,
+        window: &[u8],
+    ) -> Result<Arc<SideInput>, BundleError> {
+        let mut declared = self.node.stage.side_inputs.iter().enumerate();
+        let (index, side) = declared
+            .find(|(_, side)| side.transform_id == transform && side.side_input_id == id)
             .ok_or_else(|| BundleError::Protocol(format!("{transform} has no side input {id}")))?;
-        self.context.side_inputs.get(&self.context, side)
+        let side_window = (index, window.to_vec());
+        if let Some(pinned) = self.side_inputs.lock().get(&side_window) {
+            return Ok(pinned.clone());
+        }
+        let current = self.context.side_inputs.get(&self.context, side, window)?;
+        Ok(self
+            .side_inputs
+            .lock()
+            .entry(side_window)
+            .or_insert(current)
+            .clone())
     }
 
     /// A page is one stored block.

@@ -1,16 +1,11 @@
 //! Side inputs, sorted by window and key so that any part of one is found and paged from disk.
 
-use std::collections::BTreeMap;
 use std::ops::ControlFlow;
-use std::sync::Arc;
 
 use flare_coders::wire::{put_varint, read_varint};
 use flare_coders::{Block, Row};
-use flare_graph::{EdgeId, SideInputAccess};
 use flare_store::SpilledBlock;
-use parking_lot::Mutex;
 
-use crate::execution::context::Context;
 use crate::execution::error::BundleError;
 use crate::execution::sort::{Order, SortKey, Sorter};
 
@@ -26,46 +21,6 @@ pub struct Page {
     pub next: Vec<u8>,
 }
 
-type Slot = Arc<Mutex<Option<Arc<SideInput>>>>;
-
-/// A job's side inputs, each sorted when it is first read.
-#[derive(Default)]
-pub struct SideInputs(Mutex<BTreeMap<(EdgeId, Order), Slot>>);
-
-impl SideInputs {
-    pub(super) fn get(
-        &self,
-        context: &Context,
-        side: &flare_graph::SideInput,
-    ) -> Result<Arc<SideInput>, BundleError> {
-        let order = match side.access {
-            SideInputAccess::Iterable => Order::Window,
-            SideInputAccess::Multimap => Order::WindowThenKey,
-        };
-        let slot = self.0.lock().entry((side.edge, order)).or_default().clone();
-        let mut slot = slot.lock();
-        if let Some(sorted) = &*slot {
-            return Ok(sorted.clone());
-        }
-        let store = &context.job.store;
-        let stored = store
-            .collections(&context.job.job_id)
-            .swap_remove(side.edge.0);
-        let blocks = store.read(stored.id, 0..stored.rows);
-        let sorter = Sorter {
-            store,
-            order,
-            stopped: &context.stopped,
-        };
-        let sorted = SideInput::new(sorter, blocks.map(|block| Ok(block?)))?;
-        Ok(slot.insert(Arc::new(sorted)).clone())
-    }
-
-    pub fn forget(&self, edge: EdgeId) {
-        self.0.lock().retain(|(cached, _), _| *cached != edge);
-    }
-}
-
 pub struct SideInput {
     order: Order,
     blocks: Vec<SpilledBlock>,
@@ -77,7 +32,7 @@ pub struct SideInput {
 type Position = (usize, usize);
 
 impl SideInput {
-    fn new(
+    pub(super) fn new(
         sorter: Sorter,
         input: impl Iterator<Item = Result<Block, BundleError>> + Send,
     ) -> Result<Self, BundleError> {

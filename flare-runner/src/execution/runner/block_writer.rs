@@ -3,14 +3,13 @@
 use flare_coders::{BlockBuilder, Row};
 use flare_store::{CollectionId, StagedBlock, Store};
 
-use super::error::BundleError;
+use crate::execution::error::BundleError;
 
 pub struct BlockWriter<'a> {
     store: &'a Store,
     collection: CollectionId,
     builder: BlockBuilder,
     staged: Vec<StagedBlock>,
-    rows: u64,
 }
 
 impl<'a> BlockWriter<'a> {
@@ -20,19 +19,13 @@ impl<'a> BlockWriter<'a> {
             collection,
             builder: BlockBuilder::default(),
             staged: Vec::new(),
-            rows: 0,
         }
-    }
-
-    pub fn rows(&self) -> u64 {
-        self.rows
     }
 
     pub fn push(&mut self, row: Row) -> Result<(), BundleError> {
         if self.builder.is_full() {
             self.flush()?;
         }
-        self.rows += 1;
         Ok(self.builder.push(row)?)
     }
 
