@@ -51,7 +51,9 @@ pub fn plan(pipeline: &Pipeline) -> Result<Plan, PlanError> {
     par_do::prepare_drain(&mut steps, &mut graph);
     let mut steps = waiting::insert(steps, &mut graph);
     windowing::trace_merging(&mut steps, &graph)?;
-    state::frame_timers(&mut steps, &mut graph)?;
+    for step in steps.iter_mut().filter(|step| step.is_stateful) {
+        state::frame(step, &mut graph)?;
+    }
     let environments = environments::merge(&mut steps, &graph)?;
     assemble::assemble(&fusion::fuse(&steps), environments, &mut graph)
 }

@@ -1,11 +1,11 @@
 //! DoFns with state or timers.
 //!
-//! The runner never looks inside a state value, so state coders stay as they are. It does read
-//! timers, whose keys and windows must match those of stored elements byte for byte.
+//! The runner reads timers, whose keys and windows must match those of stored elements byte for byte,
+//! and it splits ordered lists into entries. Other state is opaque to it, and keeps its coders.
 
 use beam_model_rs::pipeline::state_spec::Spec;
 use beam_model_rs::pipeline::{ParDoPayload, time_domain};
-use beam_model_rs::urns::standard_coders::TIMER;
+use beam_model_rs::urns::standard_coders::{LENGTH_PREFIX, TIMER};
 use beam_model_rs::urns::standard_user_state_types::{BAG, MULTIMAP, ORDERED_LIST};
 use prost::Message;
 
@@ -56,22 +56,30 @@ fn coders(state: &Spec) -> Vec<&String> {
     }
 }
 
-/// Gives the timers of each stateful step the wire coders of its input, which must be final.
-pub fn frame_timers(steps: &mut [Step], graph: &mut Graph) -> Result<(), PlanError> {
-    for step in steps.iter_mut().filter(|step| step.is_stateful) {
-        let [key, _] = graph.key_value(step, step.input())?;
-        let parts = [
-            graph.coders.wire(&key),
-            graph.wire_window_coder(step.input()),
-        ];
-        let coder_id = graph.coders.compose(TIMER, &parts);
-        let mut payload: ParDoPayload = step.payload()?;
-        for family in payload.timer_family_specs.values_mut() {
-            family.timer_family_coder_id.clone_from(&coder_id);
-            step.payload_coders.push(coder_id.clone());
-        }
-        step.spec.payload = payload.encode_to_vec().into();
+/// Gives a stateful step the coders that the runner can frame. Its input's coder must be final.
+pub fn frame(step: &mut Step, graph: &mut Graph) -> Result<(), PlanError> {
+    let [key, _] = graph.key_value(step, step.input())?;
+    let parts = [
+        graph.coders.wire(&key),
+        graph.wire_window_coder(step.input()),
+    ];
+    let mut payload: ParDoPayload = step.payload()?;
+    for family in payload.timer_family_specs.values_mut() {
+        family.timer_family_coder_id = graph.coders.compose(TIMER, &parts);
+        step.payload_coders
+            .push(family.timer_family_coder_id.clone());
     }
+    // The protocol wants a length on each entry. Java and Python add one and ignore this coder; Go
+    // uses it as it is.
+    for state in payload.state_specs.values_mut() {
+        if let Some(Spec::OrderedListSpec(list)) = &mut state.spec {
+            list.element_coder_id = graph
+                .coders
+                .compose(LENGTH_PREFIX, &[&list.element_coder_id]);
+            step.payload_coders.push(list.element_coder_id.clone());
+        }
+    }
+    step.spec.payload = payload.encode_to_vec().into();
     Ok(())
 }
 

@@ -1,12 +1,13 @@
 //! Builds pipeline protos. A transform's id is its name, and so is the id of its only output.
 
 use beam_model_rs::pipeline::{
-    Coder, CombinePayload, Components, Environment, FunctionSpec, PCollection, PTransform,
-    ParDoPayload, Pipeline, SideInput, WindowingStrategy, merge_status,
+    BagStateSpec, Coder, CombinePayload, Components, Environment, FunctionSpec, PCollection,
+    PTransform, ParDoPayload, Pipeline, SideInput, StateSpec, TestStreamPayload, TimerFamilySpec,
+    WindowingStrategy, is_bounded, merge_status, state_spec, test_stream_payload, time_domain,
 };
 use beam_model_rs::urns::standard_p_transforms::{composites, primitives};
 use beam_model_rs::urns::{self, standard_coders as coders, standard_side_input_types as access};
-use flare_graph::Plan;
+use flare_graph::{Node, NodeKind, Plan, WorkerStage};
 use prost::Message;
 
 pub struct Builder {
@@ -24,6 +25,17 @@ pub fn spec(urn: &str) -> Option<FunctionSpec> {
         urn: urn.to_owned(),
         ..Default::default()
     })
+}
+
+pub fn node<'a>(plan: &'a Plan, name: &str) -> &'a Node {
+    plan.nodes.iter().find(|node| node.name == name).unwrap()
+}
+
+pub fn stage<'a>(plan: &'a Plan, name: &str) -> &'a WorkerStage {
+    match &node(plan, name).kind {
+        NodeKind::Worker(stage) => stage,
+        other => panic!("{name} is {other:?}"),
+    }
 }
 
 impl Builder {
@@ -87,9 +99,12 @@ impl Builder {
             strategy.environment_id = "java".to_owned();
             strategy.set_merge_status(merge_status::Enum::NonMerging);
         }
-        builder
-            .strategy("sessions")
-            .set_merge_status(merge_status::Enum::NeedsMerge);
+        *builder.strategy("java_merging") = builder.strategy("java_windows").clone();
+        for id in ["sessions", "java_merging"] {
+            builder
+                .strategy(id)
+                .set_merge_status(merge_status::Enum::NeedsMerge);
+        }
 
         for (id, capability) in [
             ("java", coders::STATE_BACKED_ITERABLE),
@@ -118,7 +133,9 @@ impl Builder {
     }
 
     pub fn plan(&self) -> Plan {
-        flare_graph::plan(&self.build()).unwrap()
+        let plan = flare_graph::plan(&self.build()).unwrap();
+        crate::guarantees::assert_guarantees(&plan);
+        plan
     }
 
     pub fn coder(&mut self, id: &str, urn: &str, components: &[&str]) -> &mut Coder {
@@ -198,6 +215,61 @@ impl Builder {
         });
     }
 
+    /// A splittable DoFn whose output is marked unbounded.
+    pub fn endless(&mut self, name: &str, input: &str, coder: &str) {
+        self.splittable(name, input, coder);
+        self.mark_unbounded(name);
+    }
+
+    pub fn mark_unbounded(&mut self, id: &str) {
+        self.collection(id)
+            .set_is_bounded(is_bounded::Enum::Unbounded);
+    }
+
+    /// A ParDo with a bag and an event-time timer.
+    pub fn stateful(&mut self, name: &str, input: &str, coder: &str) {
+        self.par_do(name, input, coder);
+        let bag = StateSpec {
+            protocol: spec(urns::standard_user_state_types::BAG),
+            spec: Some(state_spec::Spec::BagSpec(BagStateSpec {
+                element_coder_id: "other_pickle".to_owned(),
+            })),
+        };
+        self.edit_par_do(name, |payload| {
+            drop(payload.state_specs.insert("bag".to_owned(), bag))
+        });
+        self.timer(name, "flush", time_domain::Enum::EventTime);
+    }
+
+    pub fn timer(&mut self, name: &str, family: &str, domain: time_domain::Enum) {
+        let timer = TimerFamilySpec {
+            time_domain: domain.into(),
+            timer_family_coder_id: "pickle".to_owned(),
+        };
+        self.edit_par_do(name, |payload| {
+            drop(payload.timer_family_specs.insert(family.to_owned(), timer))
+        });
+    }
+
+    /// A TestStream whose elements are in the coder "pickle".
+    pub fn test_stream(
+        &mut self,
+        name: &str,
+        coder: &str,
+        events: Vec<test_stream_payload::event::Event>,
+    ) {
+        let events = events
+            .into_iter()
+            .map(|event| test_stream_payload::Event { event: Some(event) });
+        let payload = TestStreamPayload {
+            coder_id: "pickle".to_owned(),
+            events: events.collect(),
+            endpoint: Some(Default::default()),
+        };
+        let transform = self.add(name, primitives::TEST_STREAM, &[], coder);
+        transform.spec.as_mut().unwrap().payload = payload.encode_to_vec().into();
+    }
+
     pub fn side_input(&mut self, name: &str, collection: &str) {
         self.side_input_as(name, collection, access::ITERABLE);
     }
@@ -209,6 +281,7 @@ impl Builder {
             .insert(tag.clone(), collection.to_owned());
         let side_input = SideInput {
             access_pattern: spec(access),
+            window_mapping_fn: spec("mapping_fn"),
             ..Default::default()
         };
         self.edit_par_do(name, |payload| {

@@ -1,30 +1,19 @@
 //! The coders that a worker finds in a stage's descriptor.
 
 use beam_model_rs::fn_execution::{ProcessBundleDescriptor, RemoteGrpcPort};
-use beam_model_rs::pipeline::ApiServiceDescriptor;
+use beam_model_rs::pipeline::{ApiServiceDescriptor, FunctionSpec, ParDoPayload};
+use beam_model_rs::urns::standard_coders::CUSTOM_WINDOW;
+use beam_model_rs::urns::standard_p_transforms::splittable_par_do_components::TRUNCATE_SIZED_RESTRICTION;
 use flare_coders::{Coder, ElementCoder};
-use flare_graph::{NodeKind, Plan, WorkerStage};
+use flare_graph::WorkerStage;
 use prost::Message;
 
-use crate::builder::Builder;
+use crate::builder::{Builder, stage};
 
-fn endpoint() -> ApiServiceDescriptor {
+pub fn endpoint() -> ApiServiceDescriptor {
     ApiServiceDescriptor {
         url: "localhost:1".to_owned(),
         authentication: None,
-    }
-}
-
-fn stage<'a>(plan: &'a Plan, name: &str) -> &'a WorkerStage {
-    match &plan
-        .nodes
-        .iter()
-        .find(|node| node.name == name)
-        .unwrap()
-        .kind
-    {
-        NodeKind::Worker(stage) => stage,
-        other => panic!("{name} is {other:?}"),
     }
 }
 
@@ -38,12 +27,20 @@ impl Descriptor {
         Self(descriptor)
     }
 
-    fn coder(&self, id: &str) -> Coder {
+    pub fn coder(&self, id: &str) -> Coder {
         Coder::from_proto(id, &self.0.coders).unwrap()
     }
 
+    pub fn spec(&self, transform: &str) -> &FunctionSpec {
+        self.0.transforms[transform].spec.as_ref().unwrap()
+    }
+
+    pub fn par_do(&self, transform: &str) -> ParDoPayload {
+        ParDoPayload::decode(self.spec(transform).payload.clone()).unwrap()
+    }
+
     pub fn port_coder(&self, transform: &str) -> ElementCoder {
-        let payload = self.0.transforms[transform].spec.clone().unwrap().payload;
+        let payload = self.spec(transform).payload.clone();
         let port = RemoteGrpcPort::decode(payload).unwrap();
         assert_eq!(port.api_service_descriptor, Some(endpoint()));
         match self.coder(&port.coder_id) {
@@ -121,7 +118,7 @@ fn coders_that_only_a_payload_names_are_included() {
 
 #[test]
 fn java_asks_for_custom_windows_without_their_prefixes() {
-    let stored = b"\x80\0\0\0\0\0\0\x09\x03abc";
+    let stored = b"\x80\0\0\0\0\0\0\x09\x0b\x80\0\0\0\0\0\0\x09abc";
     for (windowing, expected) in [
         ("java_windows", &b"abc"[..]),
         ("python_windows", stored),
@@ -130,11 +127,82 @@ fn java_asks_for_custom_windows_without_their_prefixes() {
         let mut p = Builder::new();
         p.windowing = windowing;
         p.par_do("a", "start", "kv");
-        p.par_do("b", "a", "kv");
+        p.stateful("b", "a", "kv");
         p.side_input("b", "a");
+        let plan = p.plan();
+        let stage = stage(&plan, "b");
+        assert_eq!(stage.side_inputs[0].window_key(stored), expected);
         assert_eq!(
-            stage(&p.plan(), "b").side_inputs[0].window_key(stored),
+            stage.stateful.as_ref().unwrap().window_key(stored),
             expected
         );
     }
+}
+
+#[test]
+fn a_java_window_coder_is_framed_whole_even_if_it_has_a_timestamp_of_its_own() {
+    let mut p = Builder::new();
+    p.coder("prefixing", CUSTOM_WINDOW, &["interval"]);
+    p.strategy("java_windows").window_coder_id = "prefixing".to_owned();
+    p.windowing = "java_windows";
+    p.par_do("a", "start", "kv");
+    p.par_do("b", "a", "kv");
+    p.side_input("b", "a");
+    let prefixing = |inner: Coder| Coder::CustomWindow(inner.into());
+    let declared = prefixing(Coder::IntervalWindow);
+    assert_eq!(
+        p.plan().edges[1].coder.window,
+        prefixing(Coder::LengthPrefix(prefixing(declared).into()))
+    );
+}
+
+#[test]
+fn a_root_in_a_bare_java_window_gets_its_framing_back() {
+    let mut p = Builder::new();
+    p.windowing = "java_windows";
+    p.par_do("a", "start", "kv");
+    p.splittable("read", "a", "kv");
+    let plan = p.plan();
+    let splittable = stage(&plan, "read/Process").splittable.as_ref().unwrap();
+    assert!(splittable.bare_windows);
+
+    let windows = [&b"END TIME\x0bEND TIMEone"[..], b"END TIME\x0bEND TIMEtwo"];
+    let root = |window: &[u8]| [b"ITS TIME\0\0\0\x01", window, b"\x0fvalue"].concat();
+    assert_eq!(
+        splittable.frame_root(&root(b"two"), windows),
+        Some(root(windows[1]))
+    );
+    assert_eq!(splittable.frame_root(&root(b"six"), windows), None);
+    assert_eq!(splittable.frame_root(b"short", windows), None);
+}
+
+#[test]
+fn only_an_unbounded_splittable_stage_truncates_in_a_drain() {
+    let mut p = Builder::new();
+    p.splittable("finite", "start", "kv");
+    p.endless("endless", "start", "kv");
+    p.side_input("endless", "finite");
+    let plan = p.plan();
+    assert_eq!(
+        stage(&plan, "finite/Process").drain_descriptor(&endpoint()),
+        None
+    );
+
+    let stage = stage(&plan, "endless/Process");
+    let drain = stage.drain_descriptor(&endpoint()).unwrap();
+    let [source, truncate, process] = [
+        &*stage.source_id,
+        "endless/Process/Truncate",
+        "endless/Process",
+    ]
+    .map(|id| &drain.transforms[id]);
+    assert_eq!(
+        truncate.spec.as_ref().unwrap().urn,
+        TRUNCATE_SIZED_RESTRICTION
+    );
+    assert_eq!(truncate.inputs["i0"], source.outputs["data"]);
+    assert_eq!(process.inputs["i0"], truncate.outputs["out"]);
+    assert_eq!(plan.step_name("endless/Process/Truncate"), Some("endless"));
+    let readers = stage.side_inputs.iter().map(|side| &side.transform_id);
+    assert!(readers.eq(["endless/Process", "endless/Process/Truncate"]));
 }

@@ -230,7 +230,7 @@ fn groups_are_paged_only_if_every_reader_can_page() {
         p.par_do("b", "group", "kv");
         add_reader(&mut p);
         p.plan().nodes.iter().any(
-            |node| matches!(node.kind, NodeKind::GroupByKey(group) if group.pages_large_values),
+            |node| matches!(&node.kind, NodeKind::GroupByKey(group) if group.pages_large_values),
         )
     };
     assert!(pages(|p| p.par_do("c", "group", "kv")));
@@ -255,4 +255,35 @@ fn a_long_deeply_nested_chain_becomes_stages_that_a_worker_can_run() {
         input = name;
     }
     assert_eq!(p.plan().nodes.len(), 1 + 50);
+}
+
+#[test]
+fn what_follows_an_unbounded_source_is_unbounded_and_fuses_with_nothing_bounded() {
+    let mut p = Builder::new();
+    p.par_do("finite", "start", "kv");
+    p.par_do("marked", "finite", "kv");
+    p.mark_unbounded("marked");
+    p.flatten("both", &["finite", "marked"], "kv");
+    p.par_do("unmarked", "both", "kv");
+    check!(p, @"
+    Impulse
+      step  start
+      out   start: bytes
+    Worker
+      in    start
+      step  finite
+      out   finite: KV<string, varint>
+    Worker (unbounded)
+      in    finite
+      step  marked
+      out   marked: KV<string, varint>
+    Flatten (unbounded)
+      in    finite
+      in    marked
+      step  both
+      out   both: KV<string, varint>
+    Worker (unbounded)
+      in    both
+      step  unmarked
+    ");
 }

@@ -1,9 +1,7 @@
 //! Malformed and unsupported pipelines are refused, naming the transform.
 
-use beam_model_rs::pipeline::{is_bounded, merge_status};
 use beam_model_rs::urns::standard_coders::KV;
-use beam_model_rs::urns::standard_p_transforms::{deprecated_primitives, primitives};
-use beam_model_rs::urns::standard_requirements::REQUIRES_STATEFUL_PROCESSING;
+use beam_model_rs::urns::standard_p_transforms::deprecated_primitives;
 use beam_model_rs::urns::standard_side_input_types::MULTIMAP;
 
 use crate::builder::Builder;
@@ -67,31 +65,5 @@ fn missing_features() {
     check!(with(|p| p.requirements.push("example:requirement".into())), @r#"the pipeline needs the requirement "example:requirement", which FlareDB does not support"#);
     check!(with(|p| p.add("c", "example:primitive", &["b"], "kv").environment_id.clear()), @r#"transform "c" needs the primitive "example:primitive", which FlareDB does not support"#);
     check!(with(|p| p.add("c", deprecated_primitives::READ, &[], "kv").clone()), @r#"transform "c" needs the deprecated Read primitive (the use_deprecated_read experiment), which FlareDB does not support"#);
-    check!(with(|p| p.add("c", primitives::TEST_STREAM, &[], "kv").clone()), @r#"transform "c" needs TestStream, which FlareDB does not support"#);
-    check!(with(|p| p.edit_par_do("b", |it| it.requires_time_sorted_input = true)), @r#"transform "b" needs time-sorted input, which FlareDB does not support"#);
     check!(with(|p| p.side_input_as("b", "start", "example:access")), @r#"transform "b" needs the side input access pattern "example:access", which FlareDB does not support"#);
-    check!(with(|p| ["b", "a"].map(|id| p.collection(id).set_is_bounded(is_bounded::Enum::Unbounded))), @r#"transform "a" needs an unbounded PCollection, which FlareDB does not support"#);
-}
-
-#[test]
-fn state_is_refused_where_it_is_used() {
-    let mut p = with(|p| p.requirements.push(REQUIRES_STATEFUL_PROCESSING.into()));
-    p.edit_par_do("b", |it| {
-        drop(it.state_specs.insert("count".into(), Default::default()))
-    });
-    check!(p, @r#"transform "b" needs user state or timers, which FlareDB does not support"#);
-}
-
-#[test]
-fn custom_windows_that_the_runner_cannot_follow() {
-    let windowed = || with(|p| (p.windowing = "java_windows", p.par_do("c", "b", "kv")));
-    let mut p = windowed();
-    p.strategy("java_windows")
-        .set_merge_status(merge_status::Enum::NeedsMerge);
-    p.group("group", "c");
-    check!(p, @r#"transform "group" needs a custom merging window function ("beam:window_fn:serialized_java:v1"), which FlareDB does not support"#);
-
-    let mut p = windowed();
-    p.splittable("read", "c", "kv");
-    check!(p, @r#"transform "read" needs a splittable DoFn over a custom Java window type, which FlareDB does not support"#);
 }

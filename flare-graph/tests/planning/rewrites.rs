@@ -1,12 +1,16 @@
 //! Combiner lifting, splittable DoFn expansion and re-encoding.
 
 use beam_model_rs::pipeline::trigger::{self, Trigger as Kind};
-use beam_model_rs::pipeline::{Trigger, WindowingStrategy, merge_status, output_time};
+use beam_model_rs::pipeline::{
+    CombinePayload, FunctionSpec, Trigger, WindowingStrategy, merge_status, output_time,
+};
 use beam_model_rs::urns::standard_coders::KV;
 use beam_model_rs::urns::standard_p_transforms::combine_components::*;
 use beam_model_rs::urns::standard_p_transforms::composites;
+use prost::Message;
 
-use crate::builder::Builder;
+use crate::builder::{Builder, stage};
+use crate::descriptors::Descriptor;
 use crate::{check, describe};
 
 fn summing(windowing: &'static str) -> Builder {
@@ -41,8 +45,7 @@ fn a_combine_is_lifted() {
     ");
 }
 
-#[test]
-fn a_combine_that_python_lifted_is_not_lifted_again() {
+fn lifted_by_python() -> Builder {
     let mut p = Builder::new();
     p.par_do("pair", "start", "kv");
     p.bare_combine("sum", "pair");
@@ -66,6 +69,62 @@ fn a_combine_that_python_lifted_is_not_lifted_again() {
         "sum",
         &["sum/TheirPrecombine", "sum/TheirGroup", "sum/TheirMerge"],
     );
+    p
+}
+
+#[test]
+fn what_python_lifted_is_unlifted_if_its_panes_would_differ() {
+    let first_part = |kind, is_unbounded| {
+        let mut p = lifted_by_python();
+        p.strategy("global").trigger = Some(Trigger {
+            trigger: Some(kind),
+        });
+        if is_unbounded {
+            p.mark_unbounded("pair");
+        }
+        let plan = p.plan();
+        assert_eq!(plan.step_name("sum/TheirPrecombine"), Some("sum"));
+        Descriptor::of(stage(&plan, "pair"))
+            .spec("sum/TheirPrecombine")
+            .urn
+            .clone()
+    };
+    let always = || Kind::Always(Default::default());
+    assert_eq!(
+        first_part(always(), true),
+        COMBINE_PER_KEY_CONVERT_TO_ACCUMULATORS
+    );
+    assert_eq!(first_part(always(), false), COMBINE_PER_KEY_PRECOMBINE);
+    assert_eq!(
+        first_part(Kind::Never(Default::default()), true),
+        COMBINE_PER_KEY_PRECOMBINE
+    );
+}
+
+#[test]
+fn a_java_combine_that_takes_a_context_is_not_lifted() {
+    let is_lifted = |serialized: &'static [u8]| {
+        let payload = CombinePayload {
+            combine_fn: Some(FunctionSpec {
+                urn: "beam:combinefn:javasdk:v1".to_owned(),
+                payload: serialized.into(),
+            }),
+            accumulator_coder_id: "pickle".to_owned(),
+        };
+        let mut p = summing("global");
+        p.transform("sum").spec.as_mut().unwrap().payload = payload.encode_to_vec().into();
+        !describe(&p).contains("sum/Values")
+    };
+    // Java's SerializableUtils wrote these: Sum.ofLongs(), bare and under CombineFnUtil.toFnWithContext.
+    let with_context = include_bytes!("java/sum_with_context.bin");
+    assert!(is_lifted(include_bytes!("java/sum.bin")));
+    assert!(!is_lifted(with_context));
+    assert!(is_lifted(&with_context[..40]));
+}
+
+#[test]
+fn a_combine_that_python_lifted_is_not_lifted_again() {
+    let p = lifted_by_python();
     assert_eq!(p.plan().step_name("sum/TheirMerge"), Some("sum"));
     check!(p, @"
     Impulse
@@ -104,9 +163,10 @@ fn a_combine_is_not_lifted_where_that_would_show() {
     assert!(is_lifted(
         |it| it.trigger = repeatedly(Kind::AfterProcessingTime(Default::default()))
     ));
-    assert!(!is_lifted(
-        |it| it.trigger = repeatedly(Kind::ElementCount(Default::default()))
-    ));
+    assert!(!is_lifted(|it| it.trigger =
+        repeatedly(Kind::ElementCount(trigger::ElementCount {
+            element_count: 2
+        }))));
     assert!(!is_lifted(
         |it| it.trigger = repeatedly(Kind::Always(Default::default()))
     ));
