@@ -90,11 +90,8 @@ impl WorkerNode {
         let job = &context.job;
         let mut lane = self.lanes[bundle.lane].lock().await;
         let work = block_in_place(|| lane.work(context, bundle, dofn, self.lanes.len()))?;
-        let state = Arc::new(BundleState::new(
-            job.store.clone(),
-            &job.job_id,
-            &dofn.step_name,
-        ));
+        let state = BundleState::new(job.store.clone(), &job.job_id, &dofn.step_name);
+        let state = Arc::new(state.with_descriptor(self.descriptor.clone()));
 
         let mut processed = Processed {
             input: bundle.input.clone(),
