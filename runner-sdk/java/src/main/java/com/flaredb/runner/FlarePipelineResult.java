@@ -94,7 +94,7 @@ public final class FlarePipelineResult implements PipelineResult {
       return null;
     }
     if (getState() == State.FAILED) {
-      throw new FlareException(describeFailure());
+      throw new FlareException(describeFailure(), WorkerTrace.userException(lastError));
     }
     return state;
   }

@@ -10,7 +10,7 @@ import org.apache.beam.sdk.runners.PipelineRunnerRegistrar;
 public final class FlareRegistrar implements PipelineRunnerRegistrar, PipelineOptionsRegistrar {
   @Override
   public Iterable<Class<? extends PipelineRunner<?>>> getPipelineRunners() {
-    return List.of(FlareRunner.class);
+    return List.of(FlareRunner.class, TestFlareRunner.class);
   }
 
   @Override
