@@ -2,7 +2,9 @@
 
 mod bench;
 mod codegen;
+mod conformance;
 mod demo;
+mod engine;
 mod pins;
 mod setup;
 mod suites;
@@ -27,6 +29,8 @@ enum Task {
         /// By default, all but `long`.
         suites: Vec<suites::Suite>,
     },
+    /// Run Beam's own test suites, on FlareDB or on Prism.
+    Conformance(conformance::ConformanceArgs),
     /// Time the benchmarks on FlareDB and on Prism.
     Bench(bench::BenchArgs),
     /// Regenerate the Rust code for Beam's protos and FlareDB's own.
@@ -41,6 +45,7 @@ fn main() -> anyhow::Result<()> {
     match Task::parse() {
         Task::Demo { input } => demo::run(input),
         Task::Test { suites } => suites::run(&suites),
+        Task::Conformance(args) => conformance::run(&args),
         Task::Bench(args) => bench::run(args),
         Task::Codegen { check } => codegen::run(check),
     }

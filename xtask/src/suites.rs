@@ -7,7 +7,7 @@ use clap::ValueEnum;
 use xshell::{Shell, cmd};
 
 use crate::toolchain::{self, GO, JAVA, NATIVE, PYTHON, RUST_LINTERS, Tool};
-use crate::{codegen, pins, setup};
+use crate::{codegen, conformance, pins, setup};
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
 pub enum Suite {
@@ -21,16 +21,19 @@ pub enum Suite {
     Java,
     /// Pipelines from the Go SDK.
     Go,
+    /// A broad sample of Beam's own suites.
+    Conformance,
     /// The cases that take minutes or gigabytes, on a release build.
     Long,
 }
 
-const DEFAULT: [Suite; 5] = [
+const DEFAULT: [Suite; 6] = [
     Suite::Lint,
     Suite::Rust,
     Suite::Python,
     Suite::Java,
     Suite::Go,
+    Suite::Conformance,
 ];
 
 /// Runs every suite, even after one has failed, and ends with a line for each.
@@ -70,6 +73,7 @@ impl Suite {
             Self::Rust | Self::Python | Self::Long => &[NATIVE, PYTHON],
             Self::Java => &[NATIVE, JAVA, PYTHON],
             Self::Go => &[NATIVE, GO],
+            Self::Conformance => &[NATIVE, JAVA, PYTHON, GO],
         }
     }
 
@@ -94,6 +98,7 @@ impl Suite {
             Self::Go => cmd!(shell, "go test -count=1 ./...")
                 .env("FLARE_BIN", setup::debug_flare_binary()?)
                 .run()?,
+            Self::Conformance => conformance::run_quick()?,
             Self::Long => {
                 let python = setup::python()?;
                 cmd!(shell, "{python} -m pytest -m long --timeout 3600 --verbose")

@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, ensure};
 
 use super::Sample;
-use super::engine::{Engine, Kind, Server};
+use crate::engine::{Engine, Kind, Server};
 use crate::setup;
 
 #[derive(Clone, Copy)]

@@ -1,15 +1,15 @@
 //! Times the workloads in `benchmarks/` on FlareDB and on Prism, side by side.
 
 mod client;
-mod engine;
 mod report;
 
 use std::num::NonZeroUsize;
 
 use anyhow::{Context, Result, ensure};
 
+use crate::engine::{Engine, Usage};
+use crate::setup;
 use client::{Client, Language};
-use engine::{Engine, Usage};
 
 const WORKLOADS: [&str; 4] = ["three", "wordcount", "shuffle", "join"];
 
@@ -62,7 +62,7 @@ pub fn run(args: BenchArgs) -> Result<()> {
         "no benchmark matches: they are java/ and python/ followed by one of {}",
         WORKLOADS.join(", ")
     );
-    let engines = [Engine::flaredb()?, Engine::prism()?];
+    let engines = [Engine::flaredb(setup::flare_binary()?), Engine::prism()?];
 
     let mut table = report::HEADER.to_owned();
     for (language, client) in &clients {

@@ -38,7 +38,7 @@ fn median(mut values: Vec<f64>) -> f64 {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::bench::engine::Usage;
+    use crate::engine::Usage;
 
     fn samples(seconds: &[f64]) -> Vec<Sample> {
         let sample = |&seconds: &f64| Sample {

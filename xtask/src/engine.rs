@@ -18,8 +18,9 @@ use crate::{setup, toolchain};
 /// The unit of the times in `/proc`, whatever the kernel's own tick rate.
 const TICKS_PER_SECOND: f64 = 100.0;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum Kind {
+    #[value(name = "flare")]
     FlareDb,
     Prism,
 }
@@ -39,11 +40,11 @@ pub struct Engine {
 }
 
 impl Engine {
-    pub fn flaredb() -> Result<Engine> {
-        Ok(Engine {
+    pub fn flaredb(binary: PathBuf) -> Engine {
+        Engine {
             kind: Kind::FlareDb,
-            binary: setup::flare_binary()?,
-        })
+            binary,
+        }
     }
 
     /// Installs the Prism of the pinned Go SDK under `target/`, unless it is there.
@@ -86,11 +87,15 @@ impl Engine {
             .spawn()
             .with_context(|| format!("cannot start {}", self.binary.display()))?;
 
-        let mut server = Server { process, endpoint };
+        let mut server = Server {
+            process,
+            endpoint,
+            log: log_path,
+        };
         // An open port is the one sign of readiness that every engine gives.
         while TcpStream::connect(endpoint).is_err() {
             if let Some(status) = server.process.try_wait()? {
-                let log = fs::read_to_string(log_path)?;
+                let log = fs::read_to_string(&server.log)?;
                 bail!("{} did not start ({status}):\n{log}", self.kind);
             }
             thread::sleep(Duration::from_millis(20));
@@ -103,6 +108,8 @@ impl Engine {
 pub struct Server {
     process: Child,
     pub endpoint: SocketAddr,
+    /// The file that holds what it prints.
+    pub log: PathBuf,
 }
 
 /// What an engine's own process has used, without its workers.
@@ -112,6 +119,10 @@ pub struct Usage {
 }
 
 impl Server {
+    pub fn has_exited(&mut self) -> Result<bool> {
+        Ok(self.process.try_wait()?.is_some())
+    }
+
     pub fn usage(&self) -> Result<Usage> {
         let read = |file| fs::read_to_string(format!("/proc/{}/{file}", self.process.id()));
         parse_usage(&read("stat")?, &read("status")?).context("the engine has exited")
