@@ -1,6 +1,6 @@
 //! User state: bags, multimaps and ordered lists, as one bundle sees them.
 //!
-//! Each is made of [lists](list) of bytes: one for a bag, one for each key of a multimap, and one for
+//! Each is made of lists of bytes: one for a bag, one for each key of a multimap, and one for
 //! each sort key of an ordered list.
 
 mod keys;
@@ -8,9 +8,9 @@ mod list;
 mod multimap;
 mod ordered_list;
 mod overlay;
-mod specs;
 #[cfg(test)]
 mod tests;
+mod value_coders;
 
 use std::sync::Arc;
 
@@ -23,7 +23,7 @@ use flare_store::{Commit, Store, StoreError};
 use parking_lot::Mutex;
 
 use self::overlay::Overlay;
-use self::specs::Specs;
+use self::value_coders::ValueCoders;
 
 #[derive(Debug, thiserror::Error)]
 enum StateError {
@@ -45,32 +45,32 @@ type Result<T, E = StateError> = std::result::Result<T, E>;
 ///
 /// Only one bundle at a time may touch a key, and the next only once the last is durable.
 pub struct BundleState {
-    view: Mutex<(Overlay, Specs)>,
+    view: Mutex<(Overlay, ValueCoders)>,
 }
 
 impl BundleState {
     pub fn new(store: Store, job_id: &str, step_name: &str) -> Self {
         let overlay = Overlay::new(store, job_id, keys::step(step_name));
-        let view = Mutex::new((overlay, Specs::default()));
+        let view = Mutex::new((overlay, ValueCoders::default()));
         Self { view }
     }
 
-    /// Adds the bundle's descriptor, without which Go's ordered lists and the entries of a multimap
-    /// cannot be cut into values.
+    /// Adds the bundle's descriptor, whose coders are needed to list the entries of a multimap.
     pub fn with_descriptor(mut self, descriptor: Arc<ProcessBundleDescriptor>) -> Self {
-        self.view.get_mut().1 = Specs::new(descriptor);
+        self.view.get_mut().1 = ValueCoders::new(descriptor);
         self
     }
 
     /// Answers a worker's request. An error is for the user's code.
     pub fn handle(&self, key: &Type, request: Request) -> Result<Response, String> {
-        let (overlay, specs) = &mut *self.view.lock();
+        let (overlay, coders) = &mut *self.view.lock();
         let response = match request {
             Request::Get(request) => {
-                get(overlay, specs, key, &request.continuation_token).map(Response::Get)
+                get(overlay, coders, key, &request.continuation_token).map(Response::Get)
             }
-            Request::Append(request) => append(overlay, specs, key, &request.data)
-                .map(|()| Response::Append(Default::default())),
+            Request::Append(request) => {
+                append(overlay, key, &request.data).map(|()| Response::Append(Default::default()))
+            }
             Request::Clear(_) => clear(overlay, key).map(|()| Response::Clear(Default::default())),
         };
         response.map_err(|error| error.to_string())
@@ -90,7 +90,7 @@ impl BundleState {
 
 fn get(
     overlay: &mut Overlay,
-    specs: &mut Specs,
+    coders: &mut ValueCoders,
     key: &Type,
     token: &[u8],
 ) -> Result<StateGetResponse> {
@@ -102,7 +102,7 @@ fn get(
         Type::MultimapKeysUserState(_) => multimap::keys(overlay, &state, token),
         Type::MultimapEntriesUserState(key) => {
             multimap::entries(overlay, &state, token, |values| {
-                specs.count_values(&key.transform_id, &key.user_state_id, values)
+                coders.count_values(&key.transform_id, &key.user_state_id, values)
             })
         }
         Type::OrderedListUserState(key) => ordered_list::read(overlay, &state, key.range, token),
@@ -110,14 +110,12 @@ fn get(
     }
 }
 
-fn append(overlay: &mut Overlay, specs: &mut Specs, key: &Type, data: &[u8]) -> Result<()> {
+fn append(overlay: &mut Overlay, key: &Type, data: &[u8]) -> Result<()> {
     let state = keys::state(key)?;
     match key {
         Type::BagUserState(_) => Ok(list::append(overlay, &state, &[], data)?),
         Type::MultimapUserState(key) => multimap::append(overlay, state, &key.map_key, data),
-        Type::OrderedListUserState(key) => {
-            ordered_list::append(overlay, &state, data, specs.is_go(&key.transform_id))
-        }
+        Type::OrderedListUserState(_) => ordered_list::append(overlay, &state, data),
         _ => Err(StateError::Protocol("an append to a multimap names no key")),
     }
 }

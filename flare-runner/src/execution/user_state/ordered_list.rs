@@ -17,22 +17,12 @@ const EVERYTHING: OrderedListRange = OrderedListRange {
     end: i64::MAX,
 };
 
-/// Adds entries, each a varint sort key and then a value after its length. Go leaves the length out,
-/// but sends `one_entry` at a time.
-pub fn append(
-    overlay: &mut Overlay,
-    state: &[u8],
-    mut entries: &[u8],
-    one_entry: bool,
-) -> Result<()> {
+/// Adds entries, each a varint sort key and then a value after its length.
+pub fn append(overlay: &mut Overlay, state: &[u8], mut entries: &[u8]) -> Result<()> {
     while !entries.is_empty() {
         let mut rest = entries;
         let sort_key = read_varint(&mut rest)?;
-        if one_entry {
-            rest = &[];
-        } else {
-            read_bytes(&mut rest)?;
-        }
+        read_bytes(&mut rest)?;
         if floor(overlay, state)?.is_none_or(|floor| sort_key < floor) {
             set_floor(overlay, state, Some(sort_key))?;
         }

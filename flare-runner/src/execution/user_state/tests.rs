@@ -28,13 +28,12 @@ fn spec(urn: &str, payload: Vec<u8>) -> Option<FunctionSpec> {
 }
 
 /// One transform, whose id is empty, with the multimap `map`.
-fn descriptor(do_fn: &str, value_coder: Option<FunctionSpec>) -> Arc<ProcessBundleDescriptor> {
+fn descriptor(value_coder: Option<FunctionSpec>) -> Arc<ProcessBundleDescriptor> {
     let map = pipeline::StateSpec {
         spec: Some(Spec::MultimapSpec(Default::default())),
         ..Default::default()
     };
     let par_do = ParDoPayload {
-        do_fn: spec(do_fn, Vec::new()),
         state_specs: [("map".into(), map)].into(),
         ..Default::default()
     };
@@ -104,7 +103,7 @@ impl Worker {
     }
 
     fn bundle(store: &Store) -> BundleState {
-        let descriptor = descriptor("", spec(BYTES, Vec::new()));
+        let descriptor = descriptor(spec(BYTES, Vec::new()));
         BundleState::new(store.clone(), "job", "step").with_descriptor(descriptor)
     }
 
@@ -388,22 +387,13 @@ fn steps_share_no_state() {
 }
 
 #[test]
-fn only_gos_ordered_entries_may_lack_a_length() {
-    let (mut worker, key) = (Worker::new(), ordered(CELL, None));
+fn a_partial_ordered_entry_is_an_error() {
+    let (worker, key) = (Worker::new(), ordered(CELL, None));
     let data = entry(5, &[9]).into();
     let refused = worker
         .state
         .handle(&key, Request::Append(StateAppendRequest { data }));
     assert!(refused.unwrap_err().contains("ends in the middle"));
-
-    worker.state = Worker::bundle(&worker.store)
-        .with_descriptor(descriptor("beam:go:transform:dofn:v1", None));
-    worker.append(&key, &entry(5, &[9]));
-    worker.append(&key, &entry(-5, &[0, 0, 0]));
-    assert_eq!(
-        worker.read(&key),
-        [entry(-5, &[0, 0, 0]), entry(5, &[9])].concat()
-    );
 }
 
 #[test]
@@ -421,7 +411,7 @@ fn entries_count_the_values_of_javas_own_coders_or_say_why_not() {
     worker.commit();
     let mut entries = |coder| {
         let coder = spec("beam:coders:javasdk:0.1", hex::decode(coder).unwrap());
-        worker.state = Worker::bundle(&worker.store).with_descriptor(descriptor("", coder));
+        worker.state = Worker::bundle(&worker.store).with_descriptor(descriptor(coder));
         worker.page(&key!(MultimapEntriesUserState, "map", CELL), Bytes::new())
     };
     assert_eq!(

@@ -1,4 +1,4 @@
-//! What a bundle's descriptor says about how its state is encoded. Most bundles never ask.
+//! Counts the values of a multimap by the coder in its descriptor. Most bundles never ask.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -12,7 +12,6 @@ use prost::Message;
 
 use super::{Result, StateError};
 
-const GO_DO_FN: &str = "beam:go:transform:dofn:v1";
 const JAVA_CODER: &str = "beam:coders:javasdk:0.1";
 /// Beam's own Java coders that have no URN, each with a standard coder whose values are as long.
 const JAVA_CODERS: [(&str, &str); 4] = [
@@ -35,25 +34,17 @@ const JAVA_CODERS: [(&str, &str); 4] = [
 ];
 
 #[derive(Default)]
-pub struct Specs {
+pub struct ValueCoders {
     descriptor: Arc<ProcessBundleDescriptor>,
-    /// Of the stage's one stateful transform.
-    par_do: Option<ParDoPayload>,
-    /// By state id.
-    value_coders: BTreeMap<String, Option<Coder>>,
+    by_state_id: BTreeMap<String, Option<Coder>>,
 }
 
-impl Specs {
+impl ValueCoders {
     pub fn new(descriptor: Arc<ProcessBundleDescriptor>) -> Self {
         Self {
             descriptor,
             ..Self::default()
         }
-    }
-
-    pub fn is_go(&mut self, transform_id: &str) -> bool {
-        let do_fn = self.par_do(transform_id).do_fn.as_ref();
-        do_fn.is_some_and(|do_fn| do_fn.urn == GO_DO_FN)
     }
 
     /// How many values of a multimap `values` holds.
@@ -66,11 +57,11 @@ impl Specs {
         state_id: &str,
         mut values: &[u8],
     ) -> Result<u32> {
-        if !self.value_coders.contains_key(state_id) {
+        if !self.by_state_id.contains_key(state_id) {
             let coder = self.value_coder(transform_id, state_id);
-            self.value_coders.insert(state_id.to_owned(), coder);
+            self.by_state_id.insert(state_id.to_owned(), coder);
         }
-        let coder = self.value_coders[state_id].as_ref();
+        let coder = self.by_state_id[state_id].as_ref();
         let mut count = 0;
         while !values.is_empty() {
             match coder.map(|coder| coder.encoded_len(values)) {
@@ -82,22 +73,16 @@ impl Specs {
         Ok(count)
     }
 
-    fn par_do(&mut self, transform_id: &str) -> &ParDoPayload {
-        self.par_do.get_or_insert_with(|| {
-            let transform = self.descriptor.transforms.get(transform_id);
-            let payload = transform.and_then(|it| Some(it.spec.as_ref()?.payload.clone()));
-            ParDoPayload::decode(payload.unwrap_or_default()).unwrap_or_default()
-        })
-    }
-
-    fn value_coder(&mut self, transform_id: &str, state_id: &str) -> Option<Coder> {
+    fn value_coder(&self, transform_id: &str, state_id: &str) -> Option<Coder> {
+        let transform = self.descriptor.transforms.get(transform_id)?;
+        let par_do = ParDoPayload::decode(transform.spec.as_ref()?.payload.clone()).ok()?;
         let mut coders = self.descriptor.coders.clone();
         for spec in coders.values_mut().filter_map(|coder| coder.spec.as_mut()) {
             if let Some(urn) = standard_twin(spec) {
                 spec.urn = urn.to_owned();
             }
         }
-        match &self.par_do(transform_id).state_specs.get(state_id)?.spec {
+        match &par_do.state_specs.get(state_id)?.spec {
             Some(Spec::MultimapSpec(spec)) => Coder::from_proto(&spec.value_coder_id, &coders).ok(),
             _ => None,
         }
