@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, bail};
-use beam_model_rs::job_management::{CancelJobRequest, GetJobStateRequest};
+use beam_model_rs::job_management::{CancelJobRequest, DrainJobRequest, GetJobStateRequest};
 use bytesize::ByteSize;
 use clap::ValueEnum;
 use comfy_table::{Table, presets};
@@ -172,12 +172,24 @@ pub async fn graph(
 pub async fn cancel(dir: &DataDir, args: &JobArgs) -> Result<()> {
     let mut client = running(dir, &args.target).await?;
     let job_id = client.find_job(&args.job).await?.id;
-    client
-        .jobs
-        .cancel(CancelJobRequest {
-            job_id: job_id.clone(),
-        })
-        .await?;
+    let request = CancelJobRequest {
+        job_id: job_id.clone(),
+    };
+    client.jobs.cancel(request).await?;
+    await_end(client, job_id, State::Cancelled).await
+}
+
+pub async fn drain(dir: &DataDir, args: &JobArgs) -> Result<()> {
+    let mut client = running(dir, &args.target).await?;
+    let job_id = client.find_job(&args.job).await?.id;
+    let request = DrainJobRequest {
+        job_id: job_id.clone(),
+    };
+    client.jobs.drain(request).await?;
+    await_end(client, job_id, State::Drained).await
+}
+
+async fn await_end(mut client: Client, job_id: String, wanted: State) -> Result<()> {
     let request = GetJobStateRequest {
         job_id: job_id.clone(),
     };
@@ -186,13 +198,12 @@ pub async fn cancel(dir: &DataDir, args: &JobArgs) -> Result<()> {
     while let Some(event) = states.message().await? {
         state = event.state();
     }
-    if state != State::Cancelled {
-        bail!(
-            "job {job_id} has already ended: it is {}",
-            state.as_str_name()
-        );
+    let (state, wanted) = (state.as_str_name(), wanted.as_str_name());
+    if state != wanted {
+        let wanted = wanted.to_lowercase();
+        bail!("job {job_id} could not be {wanted}: it is {state}");
     }
-    print(&format!("Job {job_id} is CANCELLED"))
+    print(&format!("Job {job_id} is {state}"))
 }
 
 pub async fn attach(dir: &DataDir) -> Result<()> {

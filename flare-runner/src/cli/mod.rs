@@ -77,6 +77,8 @@ enum Command {
     },
     /// Cancel a job and wait until it has ended
     Cancel(JobArgs),
+    /// Stop a job's unbounded sources and wait until it has finished what they gave it
+    Drain(JobArgs),
     /// Find or start a server for a runner, and hold a lease on it until standard input closes
     #[command(hide = true)]
     Attach,
@@ -158,6 +160,7 @@ impl Cli {
                 output,
             } => block_on(commands::graph(dir, &job, format, output)),
             Command::Cancel(job) => block_on(commands::cancel(dir, &job)),
+            Command::Drain(job) => block_on(commands::drain(dir, &job)),
             Command::Attach => block_on(commands::attach(dir)),
         }
     }

@@ -25,9 +25,10 @@ use tokio_util::sync::CancellationToken;
 
 use crate::admin::JobRecord;
 use crate::artifacts::Staged;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::execution::JobMetrics;
 use log::JobLog;
+use record::State;
 
 const ID_DIGITS: usize = 12;
 
@@ -44,6 +45,8 @@ struct Job {
     owner: CancellationToken,
     /// Fires on request, or with `owner`.
     cancel: CancellationToken,
+    /// Fires when a job that has been run is asked to drain.
+    drain: CancellationToken,
     /// Taken when the job is run.
     preparation: Mutex<Option<Preparation>>,
     workers: Mutex<Weak<JobWorkers>>,
@@ -64,6 +67,14 @@ struct RunRequest {
 }
 
 impl Job {
+    /// Waits until the job is in one of `states` or has ended, and returns its state.
+    async fn reach(&self, states: &[State]) -> Result<State> {
+        let mut record = self.record.subscribe();
+        let reached = |record: &JobRecord| states.contains(&record.state()) || record.has_ended();
+        let record = record.wait_for(reached).await;
+        Ok(record.map_err(|_| Error::Stopping)?.state())
+    }
+
     /// The first worker of each pool, where it has connected. Asking for another would start it.
     fn first_workers(&self) -> Vec<Arc<Worker>> {
         let workers = self.workers.lock().upgrade();

@@ -14,6 +14,7 @@ const MAX_ERROR_BYTES: usize = 256 << 10;
 #[derive(Debug)]
 pub enum Ending {
     Done,
+    Drained,
     Cancelled,
     Failed(String),
 }
@@ -45,6 +46,7 @@ impl JobRecord {
     pub(crate) fn end(&mut self, ending: Ending) {
         match ending {
             Ending::Done => self.enter(State::Done),
+            Ending::Drained => self.enter(State::Drained),
             Ending::Cancelled => self.enter(State::Cancelled),
             Ending::Failed(error) => {
                 self.error = Some(abridge(error, MAX_ERROR_BYTES));
@@ -62,7 +64,11 @@ impl JobRecord {
     }
 
     pub(crate) fn has_ended(&self) -> bool {
-        matches!(self.state(), State::Done | State::Failed | State::Cancelled)
+        self.has_succeeded() || matches!(self.state(), State::Failed | State::Cancelled)
+    }
+
+    pub(crate) fn has_succeeded(&self) -> bool {
+        matches!(self.state(), State::Done | State::Drained)
     }
 
     /// When the job was run. `None` if it has only been prepared.

@@ -12,6 +12,7 @@ use flare_store::Store;
 use futures::future::join_all;
 use parking_lot::Mutex;
 use tokio::sync::{oneshot, watch};
+use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::archive::{Archive, removed};
@@ -78,6 +79,7 @@ impl Jobs {
             metrics: JobMetrics::default(),
             cancel: owner.child_token(),
             owner,
+            drain: CancellationToken::new(),
             preparation: Mutex::new(Some(Preparation {
                 client,
                 staged: None,
@@ -137,13 +139,21 @@ impl Jobs {
             return Ok(self.record(id).await?.state());
         };
         job.cancel.cancel();
-        let mut record = job.record.subscribe();
-        let heard = |record: &JobRecord| record.state() == State::Cancelling || record.has_ended();
-        Ok(record
-            .wait_for(heard)
-            .await
-            .map_err(|_| Error::Stopping)?
-            .state())
+        job.reach(&[State::Cancelling]).await
+    }
+
+    /// Returns DRAINING, unless the job is being cancelled or has ended.
+    pub async fn drain(&self, id: &str) -> Result<State> {
+        let Some(job) = self.live(id) else {
+            return Ok(self.record(id).await?.state());
+        };
+        if job.record.borrow().submitted().is_none() {
+            return Err(Error::Refused(format!(
+                "job {id} has not been run, so it has nothing to drain: cancel it"
+            )));
+        }
+        job.drain.cancel();
+        job.reach(&[State::Draining, State::Cancelling]).await
     }
 
     pub async fn record(&self, id: &str) -> Result<JobRecord> {

@@ -58,10 +58,9 @@ impl JobService for Services {
         Ok(Response::new(CancelJobResponse { state }))
     }
 
-    async fn drain(&self, _: Request<DrainJobRequest>) -> Reply<DrainJobResponse> {
-        Err(Status::unimplemented(
-            "FlareDB cannot drain jobs yet: let the job finish, or cancel it",
-        ))
+    async fn drain(&self, request: Request<DrainJobRequest>) -> Reply<DrainJobResponse> {
+        let state = self.jobs.drain(&request.get_ref().job_id).await?.into();
+        Ok(Response::new(DrainJobResponse { state }))
     }
 
     type GetStateStreamStream = ReplyStream<JobStateEvent>;

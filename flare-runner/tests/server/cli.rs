@@ -15,6 +15,7 @@ fn status_down_and_cancel_start_and_create_nothing() {
     let flare = Flare::new();
     flare.fails(&["status"], "no server is running");
     flare.fails(&["cancel", "job"], "no server is running");
+    flare.fails(&["drain", "job"], "no server is running");
     assert!(flare.ok(&["down"]).contains("no server is running"));
     assert!(!flare.data_dir().exists());
 }

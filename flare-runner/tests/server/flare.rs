@@ -203,6 +203,11 @@ impl Api {
         response.unwrap().get_ref().state()
     }
 
+    pub async fn drain(&self, id: &str) -> Result<State, Status> {
+        let request = DrainJobRequest { job_id: id.into() };
+        Ok(self.client().drain(request).await?.get_ref().state())
+    }
+
     pub async fn state(&self, id: &str) -> Result<State, Status> {
         let response = self
             .client()

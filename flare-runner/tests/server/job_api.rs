@@ -34,6 +34,7 @@ async fn streams_opened_before_run_see_every_state() {
     assert_eq!(all(messages).await, expected.map(Heard::State));
     assert_eq!(all_states(api.states(&id).await).await, [State::Done]);
     assert_eq!(api.cancel(&id).await, State::Done);
+    assert_eq!(api.drain(&id).await.unwrap(), State::Done);
     assert_eq!(api.run(&id).await.unwrap_err().code(), Code::NotFound);
 
     let listed = api
@@ -108,9 +109,8 @@ async fn refusals_name_the_cause_and_leave_no_job() {
 
     for unknown in [&id, "", "no such job", &long_name] {
         assert_eq!(api.state(unknown).await.unwrap_err().code(), Code::NotFound);
+        assert_eq!(api.drain(unknown).await.unwrap_err().code(), Code::NotFound);
     }
-    let drain = api.client().drain(DrainJobRequest { job_id: id }).await;
-    assert_eq!(drain.unwrap_err().code(), Code::Unimplemented);
     assert!(flare.jobs("id").is_empty());
 }
 

@@ -2,6 +2,7 @@
 
 mod artifacts;
 mod cli;
+mod drain;
 mod embedded;
 mod flare;
 mod job_api;

@@ -56,6 +56,10 @@ class JobService:
         with self._explained(f"could not cancel job {job_id}"):
             self._jobs.Cancel(job_api.CancelJobRequest(job_id=job_id))
 
+    def drain(self, job_id: str) -> None:
+        with self._explained(f"could not drain job {job_id}"):
+            self._jobs.Drain(job_api.DrainJobRequest(job_id=job_id))
+
     def close(self) -> None:
         self._channel.close()
 

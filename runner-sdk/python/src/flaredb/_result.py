@@ -76,6 +76,13 @@ class FlareResult(PipelineResult):
         self._ended.wait()
         return str(self.state)
 
+    def drain(self) -> str:
+        """Stops the job's unbounded sources, and then waits as `wait_until_finish` does."""
+        with self._connection:
+            if not self._ended.is_set():
+                self._service.drain(self._job_id)
+        return str(self.wait_until_finish())
+
     def metrics(self) -> MetricResults:
         """The job's metrics so far, attempted and committed."""
         with self._connection:
