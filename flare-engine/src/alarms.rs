@@ -24,35 +24,27 @@ impl Alarms {
     };
 }
 
-/// The alarms of many owners, such as windows or keys.
-#[derive(Debug)]
-pub(crate) struct AlarmIndex<Id> {
-    event: BTreeSet<(Timestamp, Id)>,
-    processing: BTreeSet<(Timestamp, Id)>,
+/// The alarms of many numbered owners, such as windows or keys.
+#[derive(Debug, Default)]
+pub(crate) struct AlarmIndex {
+    event: BTreeSet<(Timestamp, usize)>,
+    processing: BTreeSet<(Timestamp, usize)>,
     holds: Holds,
 }
 
-impl<Id: Clone + Ord> AlarmIndex<Id> {
-    pub fn new() -> Self {
-        Self {
-            event: BTreeSet::new(),
-            processing: BTreeSet::new(),
-            holds: Holds::default(),
-        }
-    }
-
+impl AlarmIndex {
     /// Replaces an owner's alarms.
-    pub fn update(&mut self, id: &Id, old: Alarms, new: Alarms) {
+    pub fn update(&mut self, id: usize, old: Alarms, new: Alarms) {
         let domains = [
             (&mut self.event, old.event, new.event),
             (&mut self.processing, old.processing, new.processing),
         ];
         for (index, old, new) in domains.into_iter().filter(|(_, old, new)| old != new) {
             if old != Timestamp::END {
-                index.remove(&(old, id.clone()));
+                index.remove(&(old, id));
             }
             if new != Timestamp::END {
-                index.insert((new, id.clone()));
+                index.insert((new, id));
             }
         }
         if old.hold != new.hold {
@@ -62,7 +54,7 @@ impl<Id: Clone + Ord> AlarmIndex<Id> {
     }
 
     /// Earliest first in each domain. An owner that is due in both comes twice.
-    pub fn due(&self, clock: Clock) -> impl Iterator<Item = &Id> {
+    pub fn due(&self, clock: Clock) -> impl Iterator<Item = usize> {
         let event = self
             .event
             .iter()
@@ -71,12 +63,12 @@ impl<Id: Clone + Ord> AlarmIndex<Id> {
             .processing
             .iter()
             .take_while(move |(at, _)| *at <= clock.now);
-        event.chain(processing).map(|(_, id)| id)
+        event.chain(processing).map(|(_, id)| *id)
     }
 
     pub fn earliest(&self) -> Alarms {
         let first =
-            |index: &BTreeSet<(Timestamp, Id)>| index.first().map_or(Timestamp::END, |at| at.0);
+            |index: &BTreeSet<(Timestamp, usize)>| index.first().map_or(Timestamp::END, |at| at.0);
         Alarms {
             hold: self.holds.earliest(),
             event: first(&self.event),

@@ -98,7 +98,8 @@ impl<C: Copy> Scheduler<C> {
         };
         for index in 0..scheduler.stages.len() {
             let spec = &scheduler.stages[index].spec;
-            let mut upstream = scheduler.producers(&spec.inputs);
+            let watched = scheduler.producers(&spec.watched);
+            let mut upstream = scheduler.producers(&spec.inputs).chain(watched);
             let follows_script = upstream.any(|stage| stage.paces_script && !stage.spec.bounded);
             let paces = spec.bounded || spec.intake == Intake::Scripted || follows_script;
             drop(upstream);
@@ -130,6 +131,7 @@ impl<C: Copy> Scheduler<C> {
                     // A lane keeps to one slot if it can, whose worker has its state cached.
                     let slot = idle.take(&lane).or_else(|| idle.pop_first())?;
                     let work = stage.lanes[lane].take_work(idle.len() as u64 + 1, now);
+                    stage.next_lane = lane + 1;
                     Some((StageId(index), lane, slot, work))
                 })?;
 
@@ -142,11 +144,7 @@ impl<C: Copy> Scheduler<C> {
             lane,
             slot,
             input: work.input.clone(),
-            clock: Clock {
-                input: stage.lanes[lane].input_watermark,
-                output: stage.watermark,
-                now,
-            },
+            clock: stage.clock(lane, &work, now),
             watched: watched.map(|stage| stage.watermark).collect(),
             attempt: work.failures + 1,
         };
@@ -228,7 +226,8 @@ impl<C: Copy> Scheduler<C> {
         self.consumed_edges.pop_front()
     }
 
-    /// The time of day after `now` at which [`Scheduler::poll_bundle`] may have more to give.
+    /// The time of day at which [`Scheduler::poll_bundle`], having had nothing to give at this
+    /// same `now`, may have more.
     pub fn poll_wakeup(&self, now: Timestamp) -> Option<Timestamp> {
         let lanes = self.stages.iter().flat_map(|stage| &stage.lanes);
         let wakeups = lanes.flat_map(|lane| {
@@ -275,9 +274,7 @@ impl<C: Copy> Scheduler<C> {
         for (edge, span) in outputs {
             let edge = &self.edges[&edge];
             for reader in &edge.readers {
-                for lane in &mut self.stages[reader.0].lanes {
-                    lane.pending.push(span.clone());
-                }
+                self.stages[reader.0].receive(span.clone());
             }
             stir(&mut self.stages, edge);
         }

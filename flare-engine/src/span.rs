@@ -10,11 +10,11 @@ pub struct Span<C> {
     pub collection: C,
     pub rows: Range<u64>,
     pub bytes: u64,
-    /// No output for these rows is earlier than this.
+    /// No output for these rows is earlier than this, unless they are late.
     pub hold: Timestamp,
 }
 
-/// Work that a bundle handed back, to be resumed no sooner than `resume_at` in processing time.
+/// Work that a bundle handed back, to be resumed no sooner than the time of day `resume_at`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Residual<C> {
     pub span: Span<C>,

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::lane::{Lane, Work};
-use crate::{EdgeId, Intake, Span, StageSpec, Timestamp};
+use crate::{Clock, EdgeId, Intake, Span, StageSpec, Timestamp};
 
 pub(crate) type Outputs<C> = Vec<(EdgeId, Span<C>)>;
 
@@ -21,6 +21,8 @@ pub(crate) struct Stage<C> {
     /// Committed bundles that an earlier one is still ahead of, with their holds.
     waiting: BTreeMap<u64, (Timestamp, Outputs<C>)>,
     passed_on: u64,
+    /// Lanes take turns, starting here, so that a busy one cannot keep a slot from the rest.
+    pub next_lane: usize,
 }
 
 impl<C: Copy> Stage<C> {
@@ -37,6 +39,7 @@ impl<C: Copy> Stage<C> {
             paces_script: false,
             waiting: BTreeMap::new(),
             passed_on: 0,
+            next_lane: 0,
             spec,
         }
     }
@@ -57,9 +60,30 @@ impl<C: Copy> Stage<C> {
     }
 
     pub fn lane_with_work(&self, now: Timestamp) -> Option<usize> {
-        let has_work = |lane: &Lane<C>| lane.has_work(self.upstream, now);
-        let lane = self.lanes.iter().position(has_work);
+        let mut lanes = (self.next_lane..self.lanes.len()).chain(0..self.next_lane);
+        let lane = lanes.find(|&lane| self.lanes[lane].has_work(self.upstream, now));
         lane.filter(|_| self.side_upstream == Timestamp::END)
+    }
+
+    /// Late rows hold the watermark where it was when they came. If they held it at their own
+    /// time, a steady trickle of them would stop it for good.
+    pub fn receive(&mut self, mut span: Span<C>) {
+        span.hold = span.hold.max(self.upstream.min(Timestamp::LAST));
+        for lane in &mut self.lanes {
+            lane.pending.push(span.clone());
+        }
+    }
+
+    /// The clock of a bundle that `lane` is about to run.
+    pub fn clock(&self, lane: usize, work: &Work<C>, now: Timestamp) -> Clock {
+        let lane = &self.lanes[lane];
+        let input = lane.input_watermark;
+        let reachable = input.min(work.hold()).min(lane.alarms.hold);
+        let output = match self.spec.bounded {
+            true => self.watermark,
+            false => self.watermark.max(reachable),
+        };
+        Clock { input, output, now }
     }
 
     /// Takes a committed bundle's outputs, and returns all that may now be passed on.

@@ -31,7 +31,7 @@ impl Timestamp {
 pub struct Clock {
     /// The input watermark, before the bundle's own input.
     pub input: Timestamp,
-    /// The output watermark, which nothing can hold back any more.
+    /// As far as the output watermark may get, whatever holds the bundle adds.
     pub output: Timestamp,
     /// Processing time.
     pub now: Timestamp,

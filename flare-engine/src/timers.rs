@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
+use slab::Slab;
+
 use crate::alarms::AlarmIndex;
 use crate::{Alarms, Clock, Timestamp};
 
@@ -44,87 +46,83 @@ type Name = (Arc<[u8]>, Purpose);
 /// Domain, time, whether it is an expiry, and the order of setting.
 type Turn = (Domain, Timestamp, bool, u64);
 
-#[derive(Debug, Default)]
-struct KeyTimers {
-    by_name: BTreeMap<Name, (Turn, Timer)>,
-    by_turn: BTreeMap<Turn, Name>,
-}
-
 #[derive(Debug)]
-pub struct Timers {
-    keys: HashMap<Arc<[u8]>, KeyTimers>,
-    /// Each key's earliest times. Holds are counted timer by timer.
-    alarms: AlarmIndex<Arc<[u8]>>,
-    sequence: u64,
+struct Key {
+    bytes: Arc<[u8]>,
+    /// Its earliest times. Holds are counted timer by timer.
+    alarms: Alarms,
 }
 
-impl Default for Timers {
-    fn default() -> Self {
-        Self {
-            keys: HashMap::new(),
-            alarms: AlarmIndex::new(),
-            sequence: 0,
-        }
-    }
+/// Keys are numbered and share the trees: most have a timer or two, and a node has room for many.
+#[derive(Debug, Default)]
+pub struct Timers {
+    numbers: HashMap<Arc<[u8]>, usize>,
+    keys: Slab<Key>,
+    by_name: BTreeMap<(usize, Name), (Turn, Timer)>,
+    by_turn: BTreeMap<(usize, Turn), Name>,
+    alarms: AlarmIndex,
+    sequence: u64,
 }
 
 impl Timers {
     pub fn contains(&self, id: &TimerId) -> bool {
-        let name = (id.window.clone(), id.purpose.clone());
-        self.keys
-            .get(&id.key)
-            .is_some_and(|timers| timers.by_name.contains_key(&name))
+        self.numbers.get(&id.key).is_some_and(|&key| {
+            let name = (id.window.clone(), id.purpose.clone());
+            self.by_name.contains_key(&(key, name))
+        })
     }
 
     /// Sets the timer, or clears it for `None`.
     pub fn set(&mut self, id: TimerId, timer: Option<Timer>) {
-        let timers = self.keys.entry(id.key.clone()).or_default();
-        let mut before = timers.alarms();
-        let name = (id.window, id.purpose);
-        if let Some((turn, old)) = timers.by_name.remove(&name) {
-            timers.by_turn.remove(&turn);
+        let key = *self.numbers.entry(id.key).or_insert_with_key(|bytes| {
+            self.keys.insert(Key {
+                bytes: bytes.clone(),
+                alarms: Alarms::NONE,
+            })
+        });
+        let name = (key, (id.window, id.purpose));
+        let hold = timer.as_ref().map_or(Timestamp::END, |timer| timer.hold);
+        let replaced = match timer {
+            Some(timer) => {
+                self.sequence += 1;
+                let is_expiry = name.1.1 == Purpose::Expiry;
+                let turn = (timer.domain, timer.fire_at, is_expiry, self.sequence);
+                self.by_turn.insert((key, turn), name.1.clone());
+                self.by_name.insert(name, (turn, timer))
+            }
+            None => self.by_name.remove(&name),
+        };
+        let mut before = self.keys[key].alarms;
+        if let Some((turn, old)) = replaced {
+            self.by_turn.remove(&(key, turn));
             before.hold = old.hold;
         }
-        let mut hold = Timestamp::END;
-        if let Some(timer) = timer {
-            self.sequence += 1;
-            let turn = (
-                timer.domain,
-                timer.fire_at,
-                name.1 == Purpose::Expiry,
-                self.sequence,
-            );
-            hold = timer.hold;
-            timers.by_turn.insert(turn, name.clone());
-            timers.by_name.insert(name, (turn, timer));
-        }
-        self.alarms.update(
-            &id.key,
-            before,
-            Alarms {
-                hold,
-                ..timers.alarms()
-            },
-        );
-        if timers.by_name.is_empty() {
-            self.keys.remove(&id.key);
+        let time = |domain| self.first(key, domain).map_or(Timestamp::END, |at| at.0.1);
+        let after = Alarms {
+            hold: Timestamp::END,
+            event: time(Domain::EventTime),
+            processing: time(Domain::ProcessingTime),
+        };
+        self.alarms.update(key, before, Alarms { hold, ..after });
+        self.keys[key].alarms = after;
+        if after == Alarms::NONE {
+            self.numbers.remove(&self.keys.remove(key).bytes);
         }
     }
 
     /// The timers that a key has in a window.
     pub fn in_window(&self, key: &Arc<[u8]>, window: &Arc<[u8]>) -> Vec<(TimerId, Timer)> {
-        let Some(timers) = self.keys.get(key) else {
+        let Some(&key) = self.numbers.get(key) else {
             return Vec::new();
         };
+        let name = |purpose| (key, (window.clone(), purpose));
         let first = Purpose::User {
             family: 0,
             tag: Arc::default(),
         };
-        let found = timers
-            .by_name
-            .range((window.clone(), first)..=(window.clone(), Purpose::Expiry));
+        let found = self.by_name.range(name(first)..=name(Purpose::Expiry));
         found
-            .map(|(name, (_, timer))| (id_of(key, name), timer.clone()))
+            .map(|((_, name), (_, timer))| (self.id(key, name), timer.clone()))
             .collect()
     }
 
@@ -135,18 +133,17 @@ impl Timers {
         let keys = self.alarms.due(clock).filter(|&key| seen.insert(key));
         keys.take(limit)
             .filter_map(|key| {
-                let timers = &self.keys[key];
-                let event = timers
-                    .first(Domain::EventTime)
-                    .filter(|(turn, _)| turn.1 < clock.input);
-                let processing = timers.first(Domain::ProcessingTime);
+                let event = self.first(key, Domain::EventTime);
+                let event = event.filter(|(turn, _)| turn.1 < clock.input);
+                let processing = self.first(key, Domain::ProcessingTime);
                 let processing = processing.filter(|(turn, _)| turn.1 <= clock.now);
                 // An expiry would discard a processing-time timer whose time has come.
                 let (_, name) = match event {
-                    Some((&(_, _, false, _), _)) => event,
+                    Some((_, (_, Purpose::User { .. }))) => event,
                     _ => processing.or(event),
                 }?;
-                Some((id_of(key, name), timers.by_name[name].1.clone()))
+                let (_, timer) = &self.by_name[&(key, name.clone())];
+                Some((self.id(key, name), timer.clone()))
             })
             .collect()
     }
@@ -154,34 +151,18 @@ impl Timers {
     pub fn alarms(&self) -> Alarms {
         self.alarms.earliest()
     }
-}
 
-impl KeyTimers {
-    fn first(&self, domain: Domain) -> Option<(&Turn, &Name)> {
-        let first = self
-            .by_turn
-            .range((domain, Timestamp::START, false, 0)..)
-            .next();
-        first.filter(|(turn, _)| turn.0 == domain)
+    fn first(&self, key: usize, domain: Domain) -> Option<(Turn, &Name)> {
+        let from = (key, (domain, Timestamp::START, false, 0));
+        let (&(owner, turn), name) = self.by_turn.range(from..).next()?;
+        (owner == key && turn.0 == domain).then_some((turn, name))
     }
 
-    fn alarms(&self) -> Alarms {
-        let time = |domain| {
-            self.first(domain)
-                .map_or(Timestamp::END, |(turn, _)| turn.1)
-        };
-        Alarms {
-            hold: Timestamp::END,
-            event: time(Domain::EventTime),
-            processing: time(Domain::ProcessingTime),
+    fn id(&self, key: usize, (window, purpose): &Name) -> TimerId {
+        TimerId {
+            key: self.keys[key].bytes.clone(),
+            window: window.clone(),
+            purpose: purpose.clone(),
         }
-    }
-}
-
-fn id_of(key: &Arc<[u8]>, (window, purpose): &Name) -> TimerId {
-    TimerId {
-        key: key.clone(),
-        window: window.clone(),
-        purpose: purpose.clone(),
     }
 }

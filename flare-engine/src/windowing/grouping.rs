@@ -1,10 +1,11 @@
 //! GroupByKey as elements arrive: the open windows of many keys, and which need a look next.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use slab::Slab;
 
+use super::key_windows::KeyWindows;
 use super::window_state::WindowState;
 use super::{Pane, Strategy, Window};
 use crate::alarms::AlarmIndex;
@@ -33,11 +34,10 @@ struct Entry {
 #[derive(Debug)]
 pub struct Grouping {
     strategy: Strategy,
-    /// Each key's entries, in the order of their windows.
-    keys: HashMap<Arc<[u8]>, VecDeque<usize>>,
+    keys: HashMap<Arc<[u8]>, KeyWindows>,
     entries: Slab<Entry>,
     changed: Vec<usize>,
-    alarms: AlarmIndex<usize>,
+    alarms: AlarmIndex,
     dropped: Dropped,
 }
 
@@ -57,7 +57,7 @@ impl Grouping {
             keys: HashMap::new(),
             entries: Slab::new(),
             changed: Vec::new(),
-            alarms: AlarmIndex::new(),
+            alarms: AlarmIndex::default(),
             dropped: Dropped::default(),
         }
     }
@@ -74,10 +74,11 @@ impl Grouping {
     ) {
         let id = match (self.strategy.merge, &window) {
             (Merge::Sessions, &Window::Interval { start, end }) => {
-                self.session(key, start, end, clock)
+                self.join_session(key, start, end, clock)
             }
-            _ => self.find_or_open(key, window, clock),
+            _ => None,
         };
+        let id = id.unwrap_or_else(|| self.find_or_open(key, window, clock));
         let state = &mut self.entries[id].state;
         if state.is_closed() {
             self.dropped.closed += 1;
@@ -94,8 +95,7 @@ impl Grouping {
         keys.sort_unstable();
         keys.dedup();
         let with_windows = |key: Arc<[u8]>| {
-            let windows = self.keys[&key].iter().map(|&id| self.window(id).clone());
-            let windows = windows.collect();
+            let windows = self.keys[&key].windows();
             (key, windows)
         };
         keys.into_iter().map(with_windows).collect()
@@ -103,17 +103,21 @@ impl Grouping {
 
     /// Makes one window of `sources`.
     pub fn handle_merge(&mut self, key: &[u8], sources: &[Window], result: Window, clock: Clock) {
-        let mut merged = None;
-        for window in sources.iter().chain([&result]) {
-            if let Some(id) = self.unlist(key, window) {
-                merged = Some(self.absorb(merged, id));
-            }
+        let Some(windows) = self.keys.get_mut(key) else {
+            return;
+        };
+        // The result goes first: if it is open already, its panes carry on from where they were.
+        let all = [&result].into_iter().chain(sources);
+        let mut ids = all.filter_map(|window| windows.remove(window));
+        let Some(id) = ids.next() else { return };
+        for other in ids {
+            let other = remove(&mut self.entries, &mut self.alarms, other);
+            self.entries[id].state.absorb(other, &self.strategy);
         }
-        if let Some(id) = merged {
-            self.entries[id].state.become_merged(result, clock);
-            self.list(id);
-            self.mark_changed(id);
-        }
+        windows.insert(result.clone(), id);
+        let state = &mut self.entries[id].state;
+        state.become_merged(result, &self.strategy, clock);
+        self.mark_changed(id);
     }
 
     /// Emits every pane that is due, and frees the windows that have expired.
@@ -123,6 +127,11 @@ impl Grouping {
         mut emit: impl FnMut(Pane) -> Result<(), E>,
     ) -> Result<(), E> {
         let mut ids = std::mem::take(&mut self.changed);
+        // The id of a window that was merged away may since have been given to another.
+        ids.retain(|&id| {
+            let entry = self.entries.get_mut(id);
+            entry.is_some_and(|entry| std::mem::take(&mut entry.changed))
+        });
         ids.extend(self.alarms.due(clock));
         for id in ids {
             let Some(entry) = self.entries.get_mut(id) else {
@@ -130,7 +139,7 @@ impl Grouping {
             };
             let (state, strategy) = (&mut entry.state, &self.strategy);
             let expired = state.has_expired(strategy, clock);
-            if std::mem::take(&mut entry.changed) && expired {
+            if expired && state.is_new() {
                 self.dropped.late += state.count();
             } else {
                 state.evaluate(&entry.key, strategy, clock, &mut emit)?;
@@ -141,7 +150,7 @@ impl Grouping {
             } else {
                 let alarms = state.alarms(strategy, clock);
                 self.alarms
-                    .update(&id, std::mem::replace(&mut entry.alarms, alarms), alarms);
+                    .update(id, std::mem::replace(&mut entry.alarms, alarms), alarms);
             }
         }
         Ok(())
@@ -159,10 +168,6 @@ impl Grouping {
         self.entries.len()
     }
 
-    fn window(&self, id: usize) -> &Window {
-        &self.entries[id].state.window
-    }
-
     fn mark_changed(&mut self, id: usize) {
         if !std::mem::replace(&mut self.entries[id].changed, true) {
             self.changed.push(id);
@@ -170,85 +175,64 @@ impl Grouping {
     }
 
     fn find_or_open(&mut self, key: &[u8], window: Window, clock: Clock) -> usize {
-        let known = self.keys.get_key_value(key);
-        if let Some((_, ids)) = known
-            && let Ok(at) = position(ids, &self.entries, &window)
-        {
-            return ids[at];
-        }
+        let key = match self.keys.get_key_value(key) {
+            Some((key, windows)) => match windows.get(&window) {
+                Some(id) => return id,
+                None => key.clone(),
+            },
+            None => Arc::from(key),
+        };
         let id = self.entries.insert(Entry {
-            key: known.map_or_else(|| key.into(), |(key, _)| key.clone()),
-            state: WindowState::new(window, &self.strategy, clock),
+            key: key.clone(),
+            state: WindowState::new(window.clone(), &self.strategy, clock),
             alarms: Alarms::NONE,
             changed: false,
         });
-        self.list(id);
+        let windows = self.keys.entry(key).or_insert(KeyWindows::AtMostOne(None));
+        windows.insert(window, id);
         id
     }
 
-    /// The session that `start..end` joins. Sessions never overlap, so growing one in place keeps
-    /// them in order; ones that only touch stay apart.
-    fn session(&mut self, key: &[u8], start: i64, end: i64, clock: Clock) -> usize {
-        let bounds = |id: &usize| match self.entries[*id].state.window {
-            Window::Interval { start, end } => (start, end),
-            _ => (i64::MAX, i64::MAX),
-        };
-        let overlap = self.keys.get_mut(key).and_then(|ids| {
-            let first = ids.partition_point(|id| bounds(id).1 <= start);
-            let last = ids
-                .partition_point(|id| bounds(id).0 < end)
-                .checked_sub(1)?;
-            (first <= last).then_some((ids, first, last))
-        });
-        let Some((ids, first, last)) = overlap else {
-            return self.find_or_open(key, Window::Interval { start, end }, clock);
-        };
+    /// Makes one session of `start..end` and all that it overlaps, if there are any.
+    fn join_session(&mut self, key: &[u8], start: i64, end: i64, clock: Clock) -> Option<usize> {
+        let windows = self.keys.get_mut(key)?;
+        let (mut first, last, id) = windows.last_overlap(start, end)?;
+        if first <= start && end <= last {
+            return Some(id);
+        }
+        windows.remove(&self.entries[id].state.window);
+        while first > start
+            && let Some((from, _, other)) = windows.last_overlap(start, end)
+        {
+            let other = remove(&mut self.entries, &mut self.alarms, other);
+            windows.remove(&other.window);
+            self.entries[id].state.absorb(other, &self.strategy);
+            first = from;
+        }
         let session = Window::Interval {
-            start: start.min(bounds(&ids[first]).0),
-            end: end.max(bounds(&ids[last]).1),
+            start: start.min(first),
+            end: end.max(last),
         };
-        let id = ids[first];
-        let others: Vec<_> = ids.drain(first + 1..=last).collect();
-        for other in others {
-            self.absorb(Some(id), other);
-        }
-        self.entries[id].state.become_merged(session, clock);
-        id
-    }
-
-    /// Moves the unlisted entry `other` into `survivor`, if there is one yet.
-    fn absorb(&mut self, survivor: Option<usize>, other: usize) -> usize {
-        let Some(id) = survivor else { return other };
-        let entry = self.entries.remove(other);
-        self.alarms.update(&other, entry.alarms, Alarms::NONE);
-        self.entries[id].state.absorb(entry.state, &self.strategy);
-        id
-    }
-
-    fn list(&mut self, id: usize) {
-        let entry = &self.entries[id];
-        let ids = self.keys.entry(entry.key.clone()).or_default();
-        let (Ok(at) | Err(at)) = position(ids, &self.entries, &entry.state.window);
-        ids.insert(at, id);
-    }
-
-    fn unlist(&mut self, key: &[u8], window: &Window) -> Option<usize> {
-        let ids = self.keys.get_mut(key)?;
-        let id = ids.remove(position(ids, &self.entries, window).ok()?);
-        if ids.is_empty() {
-            self.keys.remove(key);
-        }
-        id
+        windows.insert(session.clone(), id);
+        let state = &mut self.entries[id].state;
+        state.become_merged(session, &self.strategy, clock);
+        Some(id)
     }
 
     fn free(&mut self, id: usize) {
-        let (key, window) = (self.entries[id].key.clone(), self.window(id).clone());
-        self.unlist(&key, &window);
-        self.alarms
-            .update(&id, self.entries.remove(id).alarms, Alarms::NONE);
+        let Entry { key, state, .. } = &self.entries[id];
+        if let Some(windows) = self.keys.get_mut(key) {
+            windows.remove(&state.window);
+            if windows.is_empty() {
+                self.keys.remove(key);
+            }
+        }
+        remove(&mut self.entries, &mut self.alarms, id);
     }
 }
 
-fn position(ids: &VecDeque<usize>, entries: &Slab<Entry>, window: &Window) -> Result<usize, usize> {
-    ids.binary_search_by(|&id| entries[id].state.window.cmp(window))
+fn remove(entries: &mut Slab<Entry>, alarms: &mut AlarmIndex, id: usize) -> WindowState {
+    let entry = entries.remove(id);
+    alarms.update(id, entry.alarms, Alarms::NONE);
+    entry.state
 }

@@ -1,6 +1,7 @@
 //! Windows, triggers and the panes that they fire.
 
 mod grouping;
+mod key_windows;
 mod pane;
 mod trigger;
 mod window;

@@ -110,7 +110,7 @@ impl Trigger {
         }
     }
 
-    /// The parts that may fire next, with their indexes.
+    /// The parts that may fire next.
     fn live_parts<'a>(
         &'a self,
         state: &'a TriggerState,
@@ -165,6 +165,10 @@ impl Trigger {
                 if let Some(part) = self.parts().nth(turn) {
                     part.fire_repeatedly(&mut state.parts[turn], moment);
                 }
+                // If a merge gives the other part a turn, it must not count what has fired here.
+                if let Some(other) = self.parts().nth(1 - turn) {
+                    state.parts[1 - turn] = other.start();
+                }
             }
             Self::AfterEach(parts) => {
                 let Some(turn) = self.turn(state) else { return };
@@ -172,14 +176,28 @@ impl Trigger {
                 for (part, state) in parts.iter().zip(&mut state.parts).skip(turn + 1) {
                     *state = part.start();
                 }
-                state.finished = state.parts.iter().all(|part| part.finished);
             }
-            Self::OrFinally { main, finally } if !finally.is_ready(&state.parts[1], moment) => {
-                main.on_fire(&mut state.parts[0], moment);
-                state.finished = state.parts[0].finished;
+            Self::AfterAll(_) | Self::AfterAny(_) | Self::OrFinally { .. } => {
+                for (part, state) in self.parts().zip(&mut state.parts) {
+                    if !state.finished && part.is_ready(state, moment) {
+                        part.on_fire(state, moment);
+                    }
+                }
             }
-            _ => state.finished = true,
+            Self::Never | Self::AfterCount(_) | Self::AfterProcessingTime(_) => {
+                state.finished = true;
+            }
         }
+        self.finish_with_parts(state);
+    }
+
+    fn finish_with_parts(&self, state: &mut TriggerState) {
+        let mut parts = state.parts.iter();
+        state.finished = match self {
+            Self::AfterAll(_) | Self::AfterEach(_) => parts.all(|part| part.finished),
+            Self::AfterAny(_) | Self::OrFinally { .. } => parts.any(|part| part.finished),
+            _ => state.finished,
+        };
     }
 
     fn fire_repeatedly(&self, state: &mut TriggerState, moment: Moment) {
@@ -195,21 +213,34 @@ impl Trigger {
         let of_parts = parts.filter_map(|(part, state)| part.deadline(state, now));
         of_parts.chain(state.deadline.filter(|at| *at > now)).min()
     }
-}
 
-impl TriggerState {
-    /// The merged window is as far along as the least advanced of its parts, and has seen the
-    /// elements of all. `None` stands for a window that no element has reached yet.
-    pub fn merge(&mut self, other: Option<&Self>, window_ended: bool) {
-        self.on_time_fired &= window_ended;
-        if let Some(other) = other {
-            self.finished &= other.finished;
-            self.on_time_fired &= other.on_time_fired;
-            self.count += other.count;
-            self.deadline = self.deadline.into_iter().chain(other.deadline).min();
+    /// The merged window has seen the elements of both. A count that either has reached stays
+    /// reached, and a time must have come for both, unless `other` has had no chance to fire.
+    pub(super) fn merge(&self, state: &mut TriggerState, other: &TriggerState, other_is_new: bool) {
+        state.count += other.count;
+        state.deadline = state.deadline.into_iter().chain(other.deadline).min();
+        if let Self::AfterCount(_) = self {
+            state.finished |= other.finished;
+        } else if !other_is_new {
+            state.finished &= other.finished;
+            state.on_time_fired &= other.on_time_fired;
         }
-        for (index, part) in self.parts.iter_mut().enumerate() {
-            part.merge(other.map(|other| &other.parts[index]), window_ended);
+        for ((part, state), other) in self.parts().zip(&mut state.parts).zip(&other.parts) {
+            part.merge(state, other, other_is_new);
+        }
+        self.finish_with_parts(state);
+    }
+
+    /// A merge has moved the end of the window ahead of the watermark again.
+    pub(super) fn rewind(&self, state: &mut TriggerState) {
+        if let Self::AfterEndOfWindow { .. } = self {
+            (state.on_time_fired, state.finished) = (false, false);
+        }
+        for (part, state) in self.parts().zip(&mut state.parts) {
+            part.rewind(state);
+        }
+        if state.finished {
+            self.finish_with_parts(state);
         }
     }
 }

@@ -11,10 +11,17 @@ pub(super) struct WindowState {
     values: Vec<u8>,
     count: u64,
     has_unfired_values: bool,
+    /// Whether any of those came before the end of the window. They keep the watermark from
+    /// passing it, however long the trigger waits, so that their pane is not late.
+    has_on_time_values: bool,
     /// The combined timestamp of the unfired elements that came in time to hold the watermark.
     element_time: Option<Timestamp>,
-    /// Whether the end of the window has been dealt with, so that any further pane is late.
+    /// The same for the present bundle, whose merges may yet decide whether they came in time.
+    arrival_time: Option<Timestamp>,
+    /// Whether the end of the window has been dealt with, so that further elements are late.
     ended: bool,
+    /// Whether it has only been open since the present bundle began.
+    is_new: bool,
     last_pane: Option<PaneInfo>,
 }
 
@@ -27,7 +34,10 @@ impl WindowState {
             values: Vec::new(),
             count: 0,
             has_unfired_values: false,
+            has_on_time_values: false,
             element_time: None,
+            arrival_time: None,
+            is_new: true,
             last_pane: None,
         }
     }
@@ -35,6 +45,10 @@ impl WindowState {
     /// A closed window stays until it expires, to turn away further elements.
     pub fn is_closed(&self) -> bool {
         self.trigger.finished
+    }
+
+    pub fn is_new(&self) -> bool {
+        self.is_new
     }
 
     pub fn count(&self) -> u64 {
@@ -53,8 +67,8 @@ impl WindowState {
             .for_each(|part| self.values.extend_from_slice(part));
         self.count += 1;
         self.has_unfired_values = true;
-        if !self.ended && timestamp >= clock.output {
-            self.combine_time(timestamp, strategy);
+        if timestamp >= clock.output {
+            self.arrival_time = combine(self.arrival_time, Some(timestamp), strategy);
         }
         let moment = self.moment(strategy, clock);
         strategy.trigger.on_element(&mut self.trigger, moment);
@@ -68,19 +82,27 @@ impl WindowState {
         self.values.append(&mut other.values);
         self.count += other.count;
         self.has_unfired_values |= other.has_unfired_values;
-        if let Some(time) = other.element_time {
-            self.combine_time(time, strategy);
+        self.has_on_time_values |= other.has_on_time_values;
+        self.element_time = combine(self.element_time, other.element_time, strategy);
+        self.arrival_time = combine(self.arrival_time, other.arrival_time, strategy);
+        self.ended |= other.ended;
+        if self.is_new {
+            std::mem::swap(&mut self.trigger, &mut other.trigger);
+            std::mem::swap(&mut self.is_new, &mut other.is_new);
         }
-        self.ended &= other.ended;
-        self.trigger.merge(Some(&other.trigger), true);
+        let trigger = &strategy.trigger;
+        trigger.merge(&mut self.trigger, &other.trigger, other.is_new);
+        // Only a firing closes a window.
+        self.trigger.finished = false;
     }
 
-    /// Becomes the result of a merge, which numbers its panes afresh.
-    pub fn become_merged(&mut self, window: Window, clock: Clock) {
+    /// Becomes the result of a merge, which numbers its panes afresh unless it was open already.
+    pub fn become_merged(&mut self, window: Window, strategy: &Strategy, clock: Clock) {
+        if self.ended && clock.input <= window.max_timestamp() {
+            strategy.trigger.rewind(&mut self.trigger);
+            self.ended = false;
+        }
         if window != self.window {
-            let window_ended = clock.input > window.max_timestamp();
-            self.trigger.merge(None, window_ended);
-            self.ended &= window_ended;
             self.last_pane = None;
             self.window = window;
         }
@@ -100,6 +122,11 @@ impl WindowState {
     ) -> Result<(), E> {
         let moment = self.moment(strategy, clock);
         let expired = self.has_expired(strategy, clock);
+        let arrival_time = self.arrival_time.take();
+        if !self.ended {
+            self.has_on_time_values |= self.has_unfired_values;
+            self.element_time = combine(self.element_time, arrival_time, strategy);
+        }
         let ready = !self.is_closed() && strategy.trigger.is_ready(&self.trigger, moment);
         if ready || (expired && !self.is_closed()) {
             if ready {
@@ -108,7 +135,7 @@ impl WindowState {
             self.trigger.finished |= expired;
             self.fire(key, strategy, clock, emit)?;
         }
-        self.ended = moment.window_ended;
+        (self.ended, self.is_new) = (moment.window_ended, false);
         Ok(())
     }
 
@@ -125,7 +152,7 @@ impl WindowState {
             .is_none_or(|pane| pane.timing == Timing::Early);
         let timing = match clock.input > end {
             false => Timing::Early,
-            true if only_early_so_far && !self.ended => Timing::OnTime,
+            true if only_early_so_far && self.may_fire_on_time() => Timing::OnTime,
             true => Timing::Late,
         };
         let is_last = self.is_closed();
@@ -144,7 +171,8 @@ impl WindowState {
                 count: self.count,
             })?;
         }
-        (self.has_unfired_values, self.element_time) = (false, None);
+        (self.has_unfired_values, self.has_on_time_values) = (false, false);
+        self.element_time = None;
         if is_last || !strategy.accumulating {
             (self.values, self.count) = (Vec::new(), 0);
         }
@@ -160,9 +188,13 @@ impl WindowState {
             };
         }
         // A late pane only has to come out before its window expires downstream.
-        let (hold, event) = match self.ended {
-            false => (self.pane_time(strategy), self.window.max_timestamp()),
-            true => (expiry, expiry),
+        let hold = match self.may_fire_on_time() {
+            true => self.pane_time(strategy),
+            false => expiry,
+        };
+        let event = match self.ended {
+            false => self.window.max_timestamp(),
+            true => expiry,
         };
         let deadline = strategy.trigger.deadline(&self.trigger, clock.now);
         Alarms {
@@ -170,6 +202,10 @@ impl WindowState {
             event,
             processing: deadline.unwrap_or(Timestamp::END),
         }
+    }
+
+    fn may_fire_on_time(&self) -> bool {
+        !self.ended || self.has_on_time_values
     }
 
     fn pane_time(&self, strategy: &Strategy) -> Timestamp {
@@ -180,19 +216,19 @@ impl WindowState {
         }
     }
 
-    fn combine_time(&mut self, time: Timestamp, strategy: &Strategy) {
-        let so_far = self.element_time.unwrap_or(time);
-        self.element_time = Some(match strategy.output_time {
-            OutputTime::Earliest => so_far.min(time),
-            _ => so_far.max(time),
-        });
-    }
-
     fn moment(&self, strategy: &Strategy, clock: Clock) -> Moment {
         Moment {
             now: clock.now,
             window_ended: clock.input > self.window.max_timestamp(),
             merging: strategy.merge != Merge::Never,
         }
+    }
+}
+
+fn combine(a: Option<Timestamp>, b: Option<Timestamp>, strategy: &Strategy) -> Option<Timestamp> {
+    let times = a.into_iter().chain(b);
+    match strategy.output_time {
+        OutputTime::Earliest => times.min(),
+        _ => times.max(),
     }
 }
