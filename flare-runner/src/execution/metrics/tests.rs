@@ -440,6 +440,8 @@ fn progress_is_that_of_the_source_and_the_splittable_transform() {
     stage.splittable = Some(Splittable {
         transform_id: "a".into(),
         output_pcollections: vec!["x".into(), "y".into()],
+        unbounded: false,
+        bare_windows: false,
     });
     let expected = Progress {
         work_completed: Some(2.0),

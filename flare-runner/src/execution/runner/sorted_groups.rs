@@ -11,7 +11,7 @@ use super::group_writer::GroupWriter;
 use crate::execution::context::{Bundle, Context};
 use crate::execution::error::BundleError;
 use crate::execution::nodes::cores;
-use crate::execution::sort::{Order, Sorter, in_parallel};
+use crate::execution::sort::{Encoded, Order, Sorter, in_parallel};
 
 /// Less input than this is not worth another thread.
 const MIN_PARTITION_BYTES: u64 = 1 << 20;
@@ -117,7 +117,7 @@ impl Group {
                 true
             }
             (Some(_), _) => false,
-            (None, _) => self.window == row.window,
+            (None, _) => Encoded::new(&self.window) == Encoded::new(row.window),
         }
     }
 

@@ -7,7 +7,7 @@ use flare_coders::{Block, Row};
 use flare_store::SpilledBlock;
 
 use crate::execution::error::BundleError;
-use crate::execution::sort::{Order, SortKey, Sorter};
+use crate::execution::sort::{Encoded, Order, SortKey, Sorter};
 
 const PAGE_BYTES: usize = 1 << 20;
 
@@ -140,7 +140,9 @@ impl SideInput {
             let block = block.load()?;
             for index in std::mem::take(&mut first_row)..block.len() {
                 let row = block.row(index);
-                if row.window != window || key.is_some_and(|key| key != row.key) {
+                if Encoded::new(row.window) != Encoded::new(window)
+                    || key.is_some_and(|key| key != row.key)
+                {
                     return Ok(page);
                 }
                 if write(row, &mut page.data).is_break() {

@@ -11,14 +11,14 @@ use flare_store::Store;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-pub use order::{Order, SortKey};
+pub use order::{Encoded, Order, SortKey};
 pub use run::Run;
 use run::{ROW_OVERHEAD, RUN_BLOCK_BYTES, RunWriter};
 
 use super::error::BundleError;
 
 /// Larger runs are no faster to make, as gathering their rows misses the CPU's caches.
-const MAX_RUN_BYTES: usize = 32 << 20;
+const MAX_RUN_BYTES: usize = 16 << 20;
 const MAX_FAN_IN: usize = 256;
 
 #[derive(Clone, Copy)]

@@ -21,9 +21,20 @@ pub type Ranks = (u64, u64);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct SortKey<'a> {
     major_rank: u64,
-    major: &'a [u8],
+    major: Encoded<'a>,
     minor_rank: u64,
-    minor: &'a [u8],
+    minor: Encoded<'a>,
+}
+
+/// Bytes to compare. Empty ones, such as the global window, never reach `memcmp`, which takes a
+/// hundred times as long over their dangling pointers on processors with masked loads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Encoded<'a>(Option<&'a [u8]>);
+
+impl<'a> Encoded<'a> {
+    pub fn new(bytes: &'a [u8]) -> Self {
+        Self(Some(bytes).filter(|bytes| !bytes.is_empty()))
+    }
 }
 
 impl SortKey<'_> {
@@ -31,7 +42,7 @@ impl SortKey<'_> {
     pub fn first_of_major(self) -> Self {
         Self {
             minor_rank: 0,
-            minor: &[],
+            minor: Encoded::new(&[]),
             ..self
         }
     }
@@ -58,9 +69,9 @@ impl Order {
         };
         SortKey {
             major_rank: ranks.0,
-            major,
+            major: Encoded::new(major),
             minor_rank: ranks.1,
-            minor,
+            minor: Encoded::new(minor),
         }
     }
 

@@ -4,6 +4,7 @@ mod call;
 mod data;
 mod pool;
 mod process;
+mod roots;
 mod splitter;
 mod state;
 mod stateful;
@@ -129,7 +130,7 @@ async fn commit(
 ) -> Result<Effects, BundleError> {
     context.update(Update::Processed(bundle.id)).await?;
     let (job, node, response) = (&context.job, context.node(bundle), processed.response);
-    let roots = splitter::stage_residuals(context, bundle, &response.residual_roots)?;
+    let roots = roots::stage_residuals(context, bundle, &response.residual_roots)?;
     metrics.merge(&MetricSet::from_infos(
         &response.monitoring_infos,
         &job.plan,

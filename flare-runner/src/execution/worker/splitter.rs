@@ -3,21 +3,17 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
-use beam_model_rs::fn_execution::{
-    BundleApplication, DelayedBundleApplication, ProcessBundleSplitResponse,
-};
-use flare_coders::Scanner;
+use beam_model_rs::fn_execution::ProcessBundleSplitResponse;
 use flare_engine::{
     Assignment, BundleProgress, Rebalancer, Residual, SplitReason, Splitting, Timestamp,
 };
 use flare_fnapi::BundleControl;
-use flare_graph::NodeId;
 use flare_store::CollectionId;
-use tokio::task::block_in_place;
 use tokio_util::sync::CancellationToken;
 
 use super::WorkerNode;
-use crate::execution::context::{Bundle, Context, Span, StagedRoot, Update, time_of_day};
+use super::roots::{stage_residuals, stage_root};
+use crate::execution::context::{Bundle, Context, Span, Update};
 use crate::execution::error::BundleError;
 use crate::execution::metrics::{self, MetricSet, Progress};
 
@@ -198,58 +194,4 @@ impl<'a> Splitter<'a> {
 fn element_fraction(progress: &Progress) -> Option<f64> {
     let (completed, remaining) = (progress.work_completed?, progress.work_remaining?);
     Some(completed / (completed + remaining)).filter(|fraction| fraction.is_finite())
-}
-
-/// Writes out work that a bundle has handed back.
-pub fn stage_residuals(
-    context: &Context,
-    bundle: &Bundle,
-    residuals: &[DelayedBundleApplication],
-) -> Result<Vec<StagedRoot>, BundleError> {
-    let now = time_of_day().millis();
-    let mut roots = Vec::new();
-    for residual in residuals {
-        let delay = residual.requested_time_delay.unwrap_or_default();
-        let resume_at =
-            Timestamp::from_millis(now.saturating_add(millis(delay.seconds, delay.nanos)));
-        if let Some(application) = &residual.application {
-            roots.extend(stage_root(context, bundle, application, resume_at)?);
-        }
-    }
-    Ok(roots)
-}
-
-fn stage_root(
-    context: &Context,
-    bundle: &Bundle,
-    root: &BundleApplication,
-    resume_at: Timestamp,
-) -> Result<Vec<StagedRoot>, BundleError> {
-    let collection = context.collections.auxiliary(NodeId(bundle.stage.0));
-    let collection = collection.ok_or_else(|| {
-        BundleError::Protocol(
-            "part of an element came back from a DoFn that is not splittable".into(),
-        )
-    })?;
-    let mut scanner = Scanner::new(context.input_coder(bundle).clone());
-    let mut blocks = Vec::new();
-    scanner.push(&root.element, &mut blocks)?;
-    blocks.extend(scanner.finish()?);
-
-    let watermarks = root.output_watermarks.values();
-    let hold = watermarks.map(|at| millis(at.seconds, at.nanos)).min();
-    let hold = hold.map_or(Timestamp::START, Timestamp::from_millis);
-    let stage = |block| {
-        Ok(StagedRoot {
-            block: block_in_place(|| context.job.store.stage(collection, block))?,
-            hold,
-            resume_at,
-        })
-    };
-    blocks.into_iter().map(stage).collect()
-}
-
-fn millis(seconds: i64, nanos: i32) -> i64 {
-    let whole = seconds.saturating_mul(1000);
-    whole.saturating_add(i64::from(nanos / 1_000_000))
 }
