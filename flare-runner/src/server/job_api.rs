@@ -7,7 +7,7 @@ use beam_model_rs::job_management::job_service_server::JobService;
 use beam_model_rs::job_management::*;
 use beam_model_rs::pipeline::ApiServiceDescriptor;
 use futures::{StreamExt, TryStreamExt, stream};
-use tonic::{Request, Response, Status, Streaming};
+use tonic::{Request, Response, Streaming};
 
 use super::messages::Messages;
 use super::{Reply, ReplyStream, Services};
