@@ -5,6 +5,7 @@ import static java.util.concurrent.TimeUnit.MILLISECONDS;
 import java.io.IOException;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CountDownLatch;
+import java.util.function.Consumer;
 import org.apache.beam.model.jobmanagement.v1.JobApi;
 import org.apache.beam.sdk.PipelineResult;
 import org.apache.beam.sdk.metrics.MetricResults;
@@ -102,8 +103,18 @@ public final class FlarePipelineResult implements PipelineResult {
   /** Cancels the job and returns the state that it ended in, which may be an earlier end's. */
   @Override
   public State cancel() throws IOException {
+    return stop(server::cancel);
+  }
+
+  /** Stops the job's unbounded sources, lets it finish, and returns the state that it ended in. */
+  @Override
+  public State drain() throws IOException {
+    return stop(server::drain);
+  }
+
+  private State stop(Consumer<String> call) throws IOException {
     try {
-      requestCancel();
+      request(call);
       awaitEnd(Long.MAX_VALUE);
       return getState();
     } catch (FlareException e) {
@@ -190,9 +201,9 @@ public final class FlarePipelineResult implements PipelineResult {
 
   // The connection closes when the job ends, which can be in the middle of either of these calls.
 
-  private void requestCancel() {
+  private void request(Consumer<String> call) {
     try {
-      server.cancel(jobId);
+      call.accept(jobId);
     } catch (FlareException e) {
       if (!hasEnded()) {
         throw e;
@@ -225,7 +236,7 @@ public final class FlarePipelineResult implements PipelineResult {
       System.err.println("Cancelling job " + jobId + ", which cannot run without this program.");
       // An embedded server cancels the job by itself when the lease ends.
       if (!server.isEmbedded()) {
-        requestCancel();
+        request(server::cancel);
       }
     }
   }

@@ -123,6 +123,11 @@ final class JobServer implements AutoCloseable {
     call("did not cancel job " + jobId, () -> unary().cancel(request));
   }
 
+  void drain(String jobId) {
+    JobApi.DrainJobRequest request = JobApi.DrainJobRequest.newBuilder().setJobId(jobId).build();
+    call("did not drain job " + jobId, () -> unary().drain(request));
+  }
+
   JobApi.MetricResults metrics(String jobId) {
     JobApi.GetJobMetricsRequest request =
         JobApi.GetJobMetricsRequest.newBuilder().setJobId(jobId).build();
