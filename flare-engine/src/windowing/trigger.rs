@@ -78,6 +78,11 @@ impl Trigger {
             || self.parts().any(Self::counts_elements)
     }
 
+    /// Whether what fires depends on how long elements take to come.
+    pub fn watches_the_clock(&self) -> bool {
+        matches!(self, Self::AfterProcessingTime(_)) || self.parts().any(Self::watches_the_clock)
+    }
+
     fn parts(&self) -> impl Iterator<Item = &Self> {
         let (pair, list): ([Option<&Self>; 2], &[Self]) = match self {
             Self::AfterEndOfWindow { early, late } => {

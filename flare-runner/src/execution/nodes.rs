@@ -60,7 +60,8 @@ impl Nodes {
             pools: Vec::new(),
         };
         let mut shared_pools = BTreeMap::new();
-        for (node, ordered) in plan.nodes.iter().zip(order_matters(plan)) {
+        let follows_timers = follows_timers(plan);
+        for (index, (node, ordered)) in plan.nodes.iter().zip(order_matters(plan)).enumerate() {
             let (executor, intake, pool) = if let NodeKind::Worker(stage) = &node.kind {
                 // An unbounded source may never leave its slot, so it has slots of its own.
                 let is_source = stage.splittable.as_ref().is_some_and(|dofn| dofn.unbounded);
@@ -78,7 +79,7 @@ impl Nodes {
                 let node = WorkerNode::new(stage, slots, &workers.endpoint(), lanes, ordered);
                 (Executor::Worker(Arc::new(node)), intake, PoolId(pool))
             } else {
-                let node = RunnerNode::new(node, call)?;
+                let node = RunnerNode::new(node, follows_timers[index], call)?;
                 let intake = node.intake();
                 (Executor::Runner(Arc::new(node)), intake, RUNNER_POOL)
             };
@@ -119,6 +120,23 @@ fn stage_spec(plan: &Plan, node: &Node, intake: Intake, pool: PoolId, ordered: b
         bounded: node.bounded,
         ordered,
     }
+}
+
+/// For each node, whether it has timers or its main input comes from one that does.
+fn follows_timers(plan: &Plan) -> Vec<bool> {
+    let mut follows: Vec<bool> = Vec::new();
+    for node in &plan.nodes {
+        let has_timers = match &node.kind {
+            NodeKind::Worker(stage) => stage
+                .stateful
+                .iter()
+                .any(|dofn| !dofn.timer_families.is_empty()),
+            _ => false,
+        };
+        let mut producers = node.inputs.iter().map(|input| plan.edges[input.0].producer);
+        follows.push(has_timers || producers.any(|producer| follows[producer.0]));
+    }
+    follows
 }
 
 /// For each node, whether it lies on the way to one that can tell the order of a key's elements.

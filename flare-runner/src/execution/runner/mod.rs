@@ -10,8 +10,8 @@ mod triggered_groups;
 
 use flare_coders::wire::NO_FIRING_PANE;
 use flare_coders::{MIN_TIMESTAMP, Row};
-use flare_engine::{Alarms, Intake, Merge, Strategy};
-use flare_graph::{Node, NodeKind, WorkerStage};
+use flare_engine::{Alarms, Intake, Merge, Strategy, Trigger};
+use flare_graph::{Merging, Node, NodeKind, WorkerStage};
 use flare_store::StagedBlock;
 use tokio::task::block_in_place;
 
@@ -63,22 +63,30 @@ impl From<Vec<StagedBlock>> for Produced {
 impl RunnerNode {
     pub fn new(
         node: &Node,
+        follows_timers: bool,
         call: impl Fn(&WorkerStage) -> Result<Call, ExecutionError>,
     ) -> Result<Self, ExecutionError> {
         Ok(match &node.kind {
             NodeKind::Impulse => Self::Impulse,
             NodeKind::Flatten | NodeKind::Reshuffle => Self::Forward,
             NodeKind::TestStream(_) => Self::TestStream,
-            NodeKind::GroupByKey(group) => match strategy(&group.windowing) {
-                strategy if node.bounded && strategy.merge != Merge::Custom => {
-                    Self::SortedGroups(strategy)
+            NodeKind::GroupByKey(group) => {
+                let mut strategy = strategy(&group.windowing);
+                // Bounded input counts as arriving all at once, unless timers pace it and the
+                // trigger can tell.
+                let is_paced = follows_timers && strategy.trigger.watches_the_clock();
+                if node.bounded && !is_paced {
+                    if strategy.merge != Merge::Custom {
+                        return Ok(Self::SortedGroups(strategy));
+                    }
+                    strategy.trigger = Trigger::Never;
                 }
-                _ => Self::TriggeredGroups(TriggeredGroups::new(
-                    &group.windowing,
-                    node.bounded,
-                    call,
-                )?),
-            },
+                let merge_windows = match &group.windowing.merging {
+                    Merging::Custom(stage) => Some(call(stage)?),
+                    Merging::Never | Merging::Sessions => None,
+                };
+                Self::TriggeredGroups(TriggeredGroups::new(&strategy, merge_windows))
+            }
             NodeKind::SideInputView(windowing) => Self::SideView(SideView::new(windowing)),
             NodeKind::SideInputGate(gate) => Self::SideGate(SideGate::new(gate, call)?),
             NodeKind::SortByTime { allowed_lateness } => {

@@ -1,19 +1,18 @@
 //! GroupByKey as elements arrive, firing panes as the trigger says.
 
 use flare_coders::{Coder, Row};
-use flare_engine::{Clock, Dropped, Grouping, Pane, Timestamp, Trigger};
-use flare_graph::{Merging, Windowing, WorkerStage};
+use flare_engine::{Clock, Dropped, Grouping, Pane, Strategy, Timestamp};
 use tokio::sync::Mutex;
 use tokio::task::block_in_place;
 
 use super::Produced;
 use super::group_writer::GroupWriter;
 use crate::execution::context::{Bundle, Context};
-use crate::execution::error::{BundleError, ExecutionError};
+use crate::execution::error::BundleError;
 use crate::execution::keys::{MAX_LANES, rows_of_lane};
 use crate::execution::metrics::{DROPPED_CLOSED, DROPPED_LATE, MetricSet};
 use crate::execution::nodes::cores;
-use crate::execution::windowing::{decode_window, encode_pane, encode_window, strategy};
+use crate::execution::windowing::{decode_window, encode_pane, encode_window};
 use crate::execution::worker::Call;
 
 pub struct TriggeredGroups {
@@ -22,25 +21,12 @@ pub struct TriggeredGroups {
 }
 
 impl TriggeredGroups {
-    pub fn new(
-        windowing: &Windowing,
-        bounded: bool,
-        call: impl Fn(&WorkerStage) -> Result<Call, ExecutionError>,
-    ) -> Result<Self, ExecutionError> {
-        let mut strategy = strategy(windowing);
-        if bounded {
-            // Like any other group of bounded input, each window fires once, at the end.
-            strategy.trigger = Trigger::Never;
+    pub fn new(strategy: &Strategy, merge_windows: Option<Call>) -> Self {
+        let lanes = (0..cores().min(MAX_LANES)).map(|_| Grouping::new(strategy.clone()));
+        Self {
+            lanes: lanes.map(Mutex::new).collect(),
+            merge_windows,
         }
-        let lanes =
-            (0..cores().min(MAX_LANES)).map(|_| Mutex::new(Grouping::new(strategy.clone())));
-        Ok(Self {
-            lanes: lanes.collect(),
-            merge_windows: match &windowing.merging {
-                Merging::Custom(stage) => Some(call(stage)?),
-                Merging::Never | Merging::Sessions => None,
-            },
-        })
     }
 
     pub fn lanes(&self) -> usize {
