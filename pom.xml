@@ -26,6 +26,7 @@
     <module>tests/java</module>
     <module>tests/conformance/java</module>
     <module>benchmarks/java</module>
+    <module>benchmarks/nexmark</module>
   </modules>
 
   <properties>

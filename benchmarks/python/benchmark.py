@@ -10,7 +10,7 @@ import random
 import sys
 import time
 import zlib
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -19,11 +19,14 @@ import apache_beam as beam
 from apache_beam.metrics import Metrics, MetricsFilter
 from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.runners.runner import PipelineResult, PipelineState
+from apache_beam.transforms import userstate, window
 
 VOCABULARY = 50_000
 WORDS_PER_LINE = 10
 VALUE_BYTES = 100
 VALUES_PER_KEY = 20
+EVENTS_PER_KEY = 100
+SESSION_GAP_SECONDS = 23
 IDS_PER_RANGE = 10_000
 
 # Tells whether a finished job's answer is the one computed without Beam.
@@ -122,6 +125,80 @@ def join(pipeline: beam.Pipeline, directory: Path, rows: int) -> Check:
     return write_totals(sums, directory, expected)
 
 
+def sessions(pipeline: beam.Pipeline, directory: Path, events: int) -> Check:
+    """Counts the events of each session. A user has about ten sessions of ten events."""
+    users = events // EVENTS_PER_KEY
+
+    def second(index: int) -> int:
+        # Always even, so that no two events are exactly one gap apart.
+        return zlib.crc32(b"%d" % index) % 500 * 2
+
+    def event(index: int) -> Any:
+        return window.TimestampedValue((index % users, index), second(index))
+
+    def size(group: tuple[int, Any], session: Any = beam.DoFn.WindowParam) -> tuple[str, int]:
+        return f"{group[0]} from {session.start.seconds()}", sum(1 for _ in group[1])
+
+    def expected() -> Counter[str]:
+        seconds = defaultdict(list)
+        for index in range(events):
+            seconds[index % users].append(second(index))
+        totals: Counter[str] = Counter()
+        for user, times in seconds.items():
+            start = end = -1
+            for at in sorted(times):
+                if at >= end:
+                    start = at
+                end = at + SESSION_GAP_SECONDS
+                totals[f"{user} from {start}"] += 1
+        return totals
+
+    sizes = (
+        ids(pipeline, "Ids", events)
+        | "Events" >> beam.Map(event)
+        | "Sessions" >> beam.WindowInto(window.Sessions(SESSION_GAP_SECONDS))
+        | "Group" >> beam.GroupByKey()
+        | "Size" >> beam.Map(size)
+        | "Unwindow" >> beam.WindowInto(window.GlobalWindows())
+    )
+    return write_totals(sizes, directory, expected)
+
+
+class Number(beam.DoFn):
+    """Numbers each key's events from 1."""
+
+    SEEN = userstate.ReadModifyWriteStateSpec("seen", beam.coders.VarIntCoder())
+
+    def process(
+        self, event: tuple[int, int], seen: Any = beam.DoFn.StateParam(SEEN)
+    ) -> Iterator[tuple[int, int]]:
+        number = (seen.read() or 0) + 1
+        seen.write(number)
+        yield event[0], number
+
+
+def stateful_counter(pipeline: beam.Pipeline, directory: Path, events: int) -> Check:
+    """Numbers each key's events with a counter in state, and adds up the numbers."""
+    keys = events // EVENTS_PER_KEY
+
+    def event(index: int) -> tuple[int, int]:
+        return index % keys, index
+
+    def expected() -> Counter[int]:
+        totals: Counter[int] = Counter()
+        for index in range(events):
+            totals[index % keys] += index // keys + 1
+        return totals
+
+    sums = (
+        ids(pipeline, "Ids", events)
+        | "Events" >> beam.Map(event)
+        | "Number" >> beam.ParDo(Number())
+        | "Sum" >> beam.CombinePerKey(sum)
+    )
+    return write_totals(sums, directory, expected)
+
+
 def ids(pipeline: beam.Pipeline, name: str, count: int) -> beam.PCollection[int]:
     """The numbers below ``count``, made in ranges that a runner can spread out."""
 
@@ -162,6 +239,8 @@ WORKLOADS = {
     "wordcount": (word_count, 3_000_000),
     "shuffle": (shuffle, 400_000),
     "join": (join, 500_000),
+    "sessions": (sessions, 400_000),
+    "stateful": (stateful_counter, 100_000),
 }
 
 

@@ -5,6 +5,8 @@ mod codegen;
 mod conformance;
 mod demo;
 mod engine;
+mod limit;
+mod nexmark;
 mod pins;
 mod setup;
 mod suites;
@@ -31,6 +33,8 @@ enum Task {
     },
     /// Run Beam's own test suites, on FlareDB or on Prism.
     Conformance(conformance::ConformanceArgs),
+    /// Compare FlareDB's results for Beam's Nexmark queries with Flink's.
+    Nexmark(nexmark::NexmarkArgs),
     /// Time the benchmarks on FlareDB and on Prism.
     Bench(bench::BenchArgs),
     /// Regenerate the Rust code for Beam's protos and FlareDB's own.
@@ -46,7 +50,8 @@ fn main() -> anyhow::Result<()> {
         Task::Demo { input } => demo::run(input),
         Task::Test { suites } => suites::run(&suites),
         Task::Conformance(args) => conformance::run(&args),
-        Task::Bench(args) => bench::run(args),
+        Task::Nexmark(args) => nexmark::run(&args),
+        Task::Bench(args) => bench::run(&args),
         Task::Codegen { check } => codegen::run(check),
     }
 }

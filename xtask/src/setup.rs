@@ -98,11 +98,16 @@ pub fn python() -> Result<PathBuf> {
 
 /// Builds a Maven module, such as `examples/java`, and returns the classpath that runs it.
 pub fn java_classpath(module: &str) -> Result<String> {
+    java_classpath_with(module, &[])
+}
+
+/// The same, with more arguments for Maven, such as a profile.
+pub fn java_classpath_with(module: &str, flags: &[&str]) -> Result<String> {
     toolchain::require(&[JAVA])?;
     let shell = shell()?;
     cmd!(
         shell,
-        "mvn --batch-mode --quiet package -DskipTests --also-make --projects {module}"
+        "mvn --batch-mode --quiet package -DskipTests --also-make --projects {module} {flags...}"
     )
     .run()?;
     let target = root().join(module).join("target");

@@ -1,21 +1,25 @@
 //! Times the workloads in `benchmarks/` on FlareDB and on Prism, side by side.
 
+mod catalog;
 mod client;
 mod report;
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
-use crate::engine::{Engine, Usage};
+use crate::engine::{Engine, Kind, Usage};
 use crate::setup;
-use client::{Client, Language};
-
-const WORKLOADS: [&str; 4] = ["three", "wordcount", "shuffle", "join"];
+use catalog::Benchmark;
+use client::Client;
 
 #[derive(clap::Args)]
 pub struct BenchArgs {
-    /// Run the benchmarks whose name, such as `java/join`, contains one of these.
+    /// Run the benchmarks whose name contains one of these, such as `java/join`, `nexmark/batch`
+    /// or `scaling`. Nexmark queries other than 3, 5, 9 and 11 run only when named, as in `q07`.
     filters: Vec<String>,
     /// How often each engine runs each benchmark.
     #[arg(long, default_value = "3")]
@@ -23,6 +27,12 @@ pub struct BenchArgs {
     /// Multiplies the size of every input.
     #[arg(long, default_value_t = 1.0)]
     scale: f64,
+    /// Run FlareDB alone.
+    #[arg(long)]
+    no_prism: bool,
+    /// How long one run may take.
+    #[arg(long, value_name = "SECONDS", default_value_t = 300)]
+    timeout: u64,
 }
 
 /// One run of one benchmark on one engine.
@@ -31,7 +41,22 @@ struct Sample {
     usage: Usage,
 }
 
-pub fn run(args: BenchArgs) -> Result<()> {
+/// A run that gave no right answer.
+struct Failure {
+    what: &'static str,
+    files: PathBuf,
+}
+
+/// One side of a comparison: its samples, or the failure that ended its runs.
+type Runs = Result<Vec<Sample>, Failure>;
+
+/// What sets one side of a comparison apart.
+struct Side<'a> {
+    engine: &'a Engine,
+    arg: Option<&'static str>,
+}
+
+pub fn run(args: &BenchArgs) -> Result<()> {
     ensure!(
         cfg!(target_os = "linux"),
         "the benchmarks read an engine's CPU time and memory from Linux's /proc"
@@ -40,48 +65,85 @@ pub fn run(args: BenchArgs) -> Result<()> {
         args.scale.is_finite() && args.scale > 0.0,
         "--scale must be above zero"
     );
-    let selected = |language: Language| -> Vec<&str> {
-        let matches = |name: String| {
-            args.filters.is_empty() || args.filters.iter().any(|filter| name.contains(filter))
-        };
-        WORKLOADS
-            .into_iter()
-            .filter(|workload| matches(language.benchmark_name(workload)))
-            .collect()
-    };
+    let benchmarks = catalog::select(&args.filters);
+    let names: Vec<_> = catalog::all().into_iter().map(|it| it.name).collect();
+    ensure!(
+        !benchmarks.is_empty(),
+        "no benchmark matches: they are {}",
+        names.join(", ")
+    );
 
     // Everything is built before anything is timed.
-    let mut clients = Vec::new();
-    for language in [Language::Java, Language::Python] {
-        if !selected(language).is_empty() {
-            clients.push((language, Client::build(language)?));
+    let mut clients = BTreeMap::new();
+    for program in BTreeSet::from_iter(benchmarks.iter().map(|it| it.program)) {
+        clients.insert(program, Client::build(program)?);
+    }
+    let flaredb = Engine::flaredb(setup::flare_binary()?);
+    let needs_prism = !args.no_prism && benchmarks.iter().any(|it| !it.is_scaling);
+    let prism = needs_prism.then(Engine::prism).transpose()?;
+
+    let (mut versus, mut scaling, mut failed) = (String::new(), String::new(), Vec::new());
+    for benchmark in &benchmarks {
+        let side = |engine, arg| Side { engine, arg };
+        let mut sides = vec![side(&flaredb, None)];
+        if benchmark.is_scaling {
+            sides.push(side(&flaredb, Some("--spread=10")));
+        } else {
+            sides.extend(prism.iter().map(|prism| side(prism, None)));
+        }
+        let runs = measure(benchmark, &clients[&benchmark.program], &sides, args)?;
+
+        let is_our_failure =
+            |(side, runs): (&Side, &Runs)| side.engine.kind == Kind::FlareDb && runs.is_err();
+        if sides.iter().zip(&runs).any(is_our_failure) {
+            failed.push(benchmark.name.as_str());
+        }
+        let row = report::row(&benchmark.name, &runs);
+        if benchmark.is_scaling {
+            scaling += &row;
+        } else {
+            versus += &row;
         }
     }
-    ensure!(
-        !clients.is_empty(),
-        "no benchmark matches: they are java/ and python/ followed by one of {}",
-        WORKLOADS.join(", ")
+    println!(
+        "{}{}{}",
+        report::table("FlareDB", "Prism", &versus),
+        report::table("1×", "10×", &scaling),
+        report::legend(args.runs.get(), args.scale)
     );
-    let engines = [Engine::flaredb(setup::flare_binary()?), Engine::prism()?];
+    ensure!(failed.is_empty(), "FlareDB failed {}", failed.join(", "));
+    Ok(())
+}
 
-    let mut table = report::HEADER.to_owned();
-    for (language, client) in &clients {
-        for workload in selected(*language) {
-            let name = language.benchmark_name(workload);
-            let mut samples = [Vec::new(), Vec::new()];
-            // Taking turns spreads any drift in the machine's speed over both engines.
-            for _ in 0..args.runs.get() {
-                for (engine, samples) in engines.iter().zip(&mut samples) {
-                    let sample = client
-                        .run(workload, args.scale, engine)
-                        .with_context(|| format!("{name} failed on {}", engine.kind))?;
-                    eprintln!("{name} on {}: {:.2} s", engine.kind, sample.seconds);
+fn measure(
+    benchmark: &Benchmark,
+    client: &Client,
+    sides: &[Side],
+    args: &BenchArgs,
+) -> Result<Vec<Runs>> {
+    let mut results: Vec<Runs> = sides.iter().map(|_| Ok(Vec::new())).collect();
+    // Taking turns spreads any drift in the machine's speed over both sides.
+    for _ in 0..args.runs.get() {
+        for (side, runs) in sides.iter().zip(&mut results) {
+            let Ok(samples) = runs else { continue };
+            let mut options = benchmark.args.clone();
+            options.push(format!("--scale={}", args.scale));
+            options.extend(side.arg.map(String::from));
+            let outcome = client.run(&options, side.engine, Duration::from_secs(args.timeout))?;
+
+            let arg = side.arg.map_or(String::new(), |arg| format!(" {arg}"));
+            eprint!("{}{arg} on {}: ", benchmark.name, side.engine.kind);
+            match outcome {
+                Ok(sample) => {
+                    eprintln!("{:.2} s", sample.seconds);
                     samples.push(sample);
                 }
+                Err(failure) => {
+                    eprintln!("{}, see {}", failure.what, failure.files.display());
+                    *runs = Err(failure);
+                }
             }
-            table += &report::row(&name, &samples[0], &samples[1]);
         }
     }
-    println!("{table}\n{}", report::legend(args.runs.get(), args.scale));
-    Ok(())
+    Ok(results)
 }

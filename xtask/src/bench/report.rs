@@ -1,32 +1,49 @@
-//! The results as a Markdown table.
+//! The results as Markdown tables.
 
-use super::Sample;
+use super::{Runs, Sample};
 
-pub const HEADER: &str = "\
-| Benchmark | FlareDB s | Prism s | Prism ÷ FlareDB \
-| FlareDB CPU s | Prism CPU s | FlareDB peak MiB | Prism peak MiB |
-|---|--:|--:|--:|--:|--:|--:|--:|
-";
-
-/// Each engine needs at least one sample.
-pub fn row(name: &str, flaredb: &[Sample], prism: &[Sample]) -> String {
-    let medians = |field: fn(&Sample) -> f64| {
-        [flaredb, prism].map(|samples| median(samples.iter().map(field).collect()))
-    };
-    let [our_seconds, their_seconds] = medians(|sample| sample.seconds);
-    let [our_cpu, their_cpu] = medians(|sample| sample.usage.cpu_seconds);
-    let [our_peak, their_peak] = medians(|sample| sample.usage.peak_mib);
-    let ratio = their_seconds / our_seconds;
+/// Nothing if there are no rows.
+pub fn table(first: &str, second: &str, rows: &str) -> String {
+    if rows.is_empty() {
+        return String::new();
+    }
     format!(
-        "| {name} | {our_seconds:.2} | {their_seconds:.2} | {ratio:.2} \
-         | {our_cpu:.2} | {their_cpu:.2} | {our_peak:.0} | {their_peak:.0} |\n"
+        "| Benchmark | {first} s | {second} s | {second} ÷ {first} \
+         | {first} CPU s | {second} CPU s | {first} peak MiB | {second} peak MiB |\n\
+         |---|--:|--:|--:|--:|--:|--:|--:|\n{rows}\n"
     )
+}
+
+/// A side that has not failed needs at least one sample. A missing side leaves its cells empty.
+pub fn row(name: &str, sides: &[Runs]) -> String {
+    let medians = |field: fn(&Sample) -> f64| {
+        [0, 1].map(|side| {
+            let samples = sides.get(side)?.as_ref().ok()?;
+            Some(median(samples.iter().map(field).collect()))
+        })
+    };
+    let seconds = medians(|sample| sample.seconds);
+    let ratio = seconds[0].zip(seconds[1]).map(|(a, b)| b / a);
+    let cell =
+        |value: Option<f64>, digits| value.map_or(String::new(), |v| format!("{v:.digits$}"));
+
+    let mut cells = vec![name.to_owned()];
+    cells.extend([0, 1].map(|side| match sides.get(side) {
+        Some(Err(failure)) => failure.what.to_owned(),
+        _ => cell(seconds[side], 2),
+    }));
+    cells.push(cell(ratio, 2));
+    cells.extend(medians(|sample| sample.usage.cpu_seconds).map(|cpu| cell(cpu, 2)));
+    cells.extend(medians(|sample| sample.usage.peak_mib).map(|peak| cell(peak, 0)));
+    format!("| {} |\n", cells.join(" | "))
 }
 
 pub fn legend(runs: usize, scale: f64) -> String {
     format!(
         "Medians, with --runs {runs} --scale {scale}. Seconds go from submission to completion. \
-         CPU and memory are the engine's own process up to then, without client or workers."
+         CPU and memory are the engine's own process up to then, without client or workers. \
+         Under scaling/, FlareDB runs the same number of elements with 1× and 10× the keys, \
+         windows or timers."
     )
 }
 
@@ -38,6 +55,7 @@ fn median(mut values: Vec<f64>) -> f64 {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::bench::Failure;
     use crate::engine::Usage;
 
     fn samples(seconds: &[f64]) -> Vec<Sample> {
@@ -53,9 +71,22 @@ mod tests {
 
     #[test]
     fn row_holds_medians_of_odd_and_even_counts() {
+        let sides = [Ok(samples(&[9.0, 1.0, 2.0])), Ok(samples(&[8.0, 4.0]))];
         assert_eq!(
-            row("a/b", &samples(&[9.0, 1.0, 2.0]), &samples(&[8.0, 4.0])),
+            row("a/b", &sides),
             "| a/b | 2.00 | 6.00 | 3.00 | 1.00 | 3.00 | 200 | 600 |\n"
+        );
+    }
+
+    #[test]
+    fn a_failure_takes_the_place_of_its_time() {
+        let failure = Failure {
+            what: "refused",
+            files: "logs".into(),
+        };
+        assert_eq!(
+            row("a/b", &[Ok(samples(&[2.0])), Err(failure)]),
+            "| a/b | 2.00 | refused |  | 1.00 |  | 200 |  |\n"
         );
     }
 }

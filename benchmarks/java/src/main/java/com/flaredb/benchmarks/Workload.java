@@ -5,7 +5,7 @@ import org.apache.beam.sdk.Pipeline;
 import org.apache.beam.sdk.PipelineResult;
 
 /** A pipeline whose answer is known without Beam. */
-interface Workload {
+public interface Workload {
   /** Prepares the input and adds the transforms. This is not timed. */
   void build(Pipeline pipeline) throws IOException;
 
