@@ -16,7 +16,7 @@ use prost::Message;
 use crate::fusion::Stage;
 use crate::graph::{Graph, SideRead, Step};
 use crate::{
-    EdgeId, NodeId, PlanError, SideInput, SideInputAccess, Splittable, WorkerStage, state,
+    EdgeId, NodeId, PlanError, SideInput, SideInputAccess, Splittable, WorkerStage, java, state,
 };
 
 /// How a stored PCollection crosses the data plane.
@@ -224,6 +224,7 @@ impl Builder<'_, '_> {
     }
 
     fn add_collection_as(&mut self, id: &str, alias: &str, coder_id: String) {
+        let coder_id = java::element_coder(coder_id, &mut self.graph.coders);
         let mut collection = self.graph.collections[id].clone();
         collection.coder_id.clone_from(&coder_id);
         let window_coder_id = self.graph.wire_window_coder(id);

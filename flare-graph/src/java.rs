@@ -2,7 +2,8 @@
 
 use beam_model_rs::pipeline::{FunctionSpec, WindowingStrategy};
 use beam_model_rs::urns::standard_coders::{
-    CUSTOM_WINDOW, GLOBAL_WINDOW, INTERVAL_WINDOW, LENGTH_PREFIX,
+    CUSTOM_WINDOW, GLOBAL_WINDOW, INTERVAL_WINDOW, LENGTH_PREFIX, PARAM_WINDOWED_VALUE,
+    WINDOWED_VALUE,
 };
 use flare_coders::wire::read_bytes;
 
@@ -40,6 +41,15 @@ pub fn wire_window(declared: &str, coders: &mut Coders) -> String {
 pub fn bare_window(stored: &[u8]) -> Option<&[u8]> {
     let mut framed = stored.get(size_of::<i64>()..)?;
     read_bytes(&mut framed).ok()?.get(size_of::<i64>()..)
+}
+
+/// A PCollection's coder for a descriptor. The worker would take a windowed value coder for the
+/// wrapping of the elements, when they are windowed values themselves, as in `Create.windowedValues`.
+pub fn element_coder(declared: String, coders: &mut Coders) -> String {
+    match coders.urn(&declared) {
+        WINDOWED_VALUE | PARAM_WINDOWED_VALUE => coders.wire(&declared),
+        _ => declared,
+    }
 }
 
 /// Whether a combine function takes a context. The worker cannot run the lifted parts of one that does.
