@@ -8,7 +8,9 @@ from pathlib import Path
 
 import pytest
 
+from support.feed import Feed
 from support.gate import Gate
+from support.job import Job
 from support.outputs import Outputs
 from support.server import Server
 
@@ -82,3 +84,21 @@ def new_gate(tmp_path_factory):
 @pytest.fixture
 def gate(new_gate):
     return new_gate()
+
+
+@pytest.fixture
+def feed(tmp_path):
+    return Feed(tmp_path / "feed")
+
+
+@pytest.fixture
+def start():
+    """Runs a pipeline that may never end, and cancels it when the test does."""
+    with ExitStack() as jobs:
+
+        def run(pipeline):
+            job = Job(pipeline.run())
+            jobs.callback(job.result.cancel)
+            return job
+
+        yield run
