@@ -37,12 +37,14 @@ impl Client {
 
     /// The server that is running, or else an embedded one.
     pub async fn running_or_embedded(dir: &DataDir, target: &Target) -> Result<Self> {
+        // Kept until the lease is held, so that a new server does not find itself deserted.
+        let mut _launched;
         for _ in 0..ATTEMPTS {
             if let Some(client) = Self::running(dir, target).await? {
                 return Ok(client);
             }
             match launch(dir, ["--mode=embedded", "--job-port=0"].map(String::from)) {
-                Ok(server) => return Self::hold(&server.endpoint).await,
+                Ok(server) => _launched = server,
                 Err(error) if error.is::<DirectoryInUse>() => {}
                 Err(error) => return Err(error),
             }

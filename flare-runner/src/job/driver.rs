@@ -18,6 +18,8 @@ use crate::execution::{Execution, Outcome};
 
 /// How long a prepared job waits to be run.
 const PREPARATION_LIFETIME: Duration = Duration::from_secs(60 * 60);
+const ORPHANED: &str = "Cancelling the job, because the program that submitted it has ended. \
+                        To let jobs outlive their programs, start the server with `flare up`.";
 
 struct Driver {
     jobs: Arc<Jobs>,
@@ -192,6 +194,9 @@ impl Driver {
             () = self.job.cancel.cancelled() => {}
         }
         if !self.jobs.lifetime.is_stopping() {
+            if self.job.owner.is_cancelled() {
+                self.job.log.say(Level::Warning, ORPHANED.to_owned());
+            }
             self.enter(State::Cancelling);
         }
         work.await

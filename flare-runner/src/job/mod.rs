@@ -40,7 +40,9 @@ struct Job {
     record: watch::Sender<JobRecord>,
     log: Arc<JobLog>,
     metrics: JobMetrics,
-    /// Also fires when the job's lease ends or the server stops.
+    /// Fires when the job's lease ends or the server stops.
+    owner: CancellationToken,
+    /// Fires on request, or with `owner`.
     cancel: CancellationToken,
     /// Taken when the job is run.
     preparation: Mutex<Option<Preparation>>,

@@ -58,7 +58,7 @@ impl Jobs {
             .map_or((None, None), |submitter| {
                 (Some(submitter.context), submitter.lease)
             });
-        let cancel = self.lifetime.job_token(lease.as_deref())?;
+        let owner = self.lifetime.owner(lease.as_deref())?;
         let pipeline = request
             .pipeline
             .ok_or_else(|| Error::Invalid("the request has no pipeline".into()))?;
@@ -76,7 +76,8 @@ impl Jobs {
             record: watch::Sender::new(JobRecord::prepared(id.clone(), name)),
             log: Arc::new(JobLog::new(self.archive.folder(&id))),
             metrics: JobMetrics::default(),
-            cancel,
+            cancel: owner.child_token(),
+            owner,
             preparation: Mutex::new(Some(Preparation {
                 client,
                 staged: None,

@@ -69,20 +69,15 @@ impl Lifetime {
         }
     }
 
-    /// A token that fires when the lease ends or the server stops.
-    pub fn job_token(&self, lease: Option<&str>) -> Result<CancellationToken> {
+    /// A job's owner, as a token that fires when the lease ends or the server stops.
+    pub fn owner(&self, lease: Option<&str>) -> Result<CancellationToken> {
         if self.is_stopping() {
             return Err(Error::Stopping);
         }
         let Some(lease) = lease else {
-            return Ok(self.0.stopping.child_token());
+            return Ok(self.0.stopping.clone());
         };
-        let token = self
-            .0
-            .users
-            .borrow()
-            .get(lease)
-            .map(CancellationToken::child_token);
+        let token = self.0.users.borrow().get(lease).cloned();
         token.ok_or_else(|| Error::Refused("the program's lease on this server has ended".into()))
     }
 

@@ -107,6 +107,8 @@ async fn a_job_is_cancelled_when_its_own_program_is_gone() {
             [State::Stopped, State::Cancelled]
         );
         eventually("the worker is gone", || !is_alive(worker));
+        api.hear(&id, "the program that submitted it has ended")
+            .await;
         let too_late = api.prepare(runner_only(), &options).await.unwrap_err();
         assert_eq!(too_late.code(), Code::FailedPrecondition);
     }
