@@ -74,6 +74,7 @@ impl Retention {
                 verdict.remove.push(collection.id);
                 continue;
             }
+            let room = self.bytes.saturating_sub(total);
             for (holder, bytes) in sizes {
                 if counted.insert(holder) {
                     total += bytes;
@@ -85,7 +86,10 @@ impl Retention {
             }
             verdict.next_expiry = Some(time_left);
             let expires_soon = time_left < self.age / 10;
-            if collection.may_settle && !expires_soon && settle::suits(&collection.extents) {
+            // A table can be larger than its blocks, and must not get its own rows removed.
+            let table_fits =
+                || settle::table_bytes(&collection.extents).is_some_and(|table| table <= room);
+            if collection.may_settle && !expires_soon && table_fits() {
                 verdict.settle.push(collection);
             }
         }

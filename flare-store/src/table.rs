@@ -36,6 +36,9 @@ use crate::{StoreError, disk, error::Result};
 const KEY_COLUMN: &str = "row";
 const ROW_COLUMNS: [&str; 5] = ["key", "value", "timestamp", "window", "pane"];
 const SST_FOLDER: &str = "sst/L0";
+/// Tonbo prunes one log segment at each flush, so a batch must not make more than one. This is less
+/// than any batch's rows, and more than the commit marker that follows them.
+const LOG_SEGMENT_BYTES: usize = 256;
 
 fn schema() -> SchemaRef {
     let column = |name| match name {
@@ -75,7 +78,7 @@ impl TableWriter {
             let db = DbBuilder::from_schema_key_name(schema(), KEY_COLUMN)?
                 .on_disk(dir)?
                 .wal_sync_policy(WalSyncPolicy::Disabled)
-                .wal_segment_bytes(1)
+                .wal_segment_bytes(LOG_SEGMENT_BYTES)
                 .with_seal_policy(Arc::new(BatchesThreshold { batches: 1 }))
                 .with_minor_compaction(1, 0)
                 .open_with_executor(Arc::new(executor.clone()))
@@ -255,8 +258,7 @@ mod tests {
         const BATCHES: u64 = 30;
         const ROWS: u64 = 50;
         let dir = tempfile::tempdir().unwrap();
-        // Tonbo turns paths into URLs and back.
-        let dir = dir.path().join("Application Support é #1 %20");
+        let dir = dir.path().join("table");
         let mut table = TableWriter::create(&dir).unwrap();
         for first_row in (0..BATCHES * ROWS).step_by(ROWS as usize) {
             let mut block = BlockBuilder::default();

@@ -96,7 +96,8 @@ fn a_refused_commit_changes_nothing() {
     let [a, b, released] = create(&store, "job", [true; 3]);
     append(&store, "job", b, 0..5, TINY);
     store.release(released);
-    let faults: [(&dyn Fn(&mut Commit), &str); 3] = [
+    type Fault<'a> = &'a dyn Fn(&mut Commit);
+    let faults: [(Fault, &str); 3] = [
         (&|commit| commit.link(a, b, 0..6), "has 5 rows"),
         (&|commit| commit.link(released, b, 0..5), "was released"),
         (

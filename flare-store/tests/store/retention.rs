@@ -89,6 +89,14 @@ fn what_is_about_to_expire_does_not_settle() {
 }
 
 #[test]
+fn a_collection_whose_table_might_not_fit_keeps_its_blocks() {
+    let store = keeping(5 * MIB / 2);
+    finished_job(&store, "job", 520);
+    store.settle_now().unwrap();
+    assert_eq!(store.states("job"), [InBlocks]);
+}
+
+#[test]
 fn zero_keeps_nothing() {
     let mut store = Fixture::new();
     finished_job(&store, "earlier", 0);

@@ -88,22 +88,28 @@ fn readers_see_every_row_while_many_batches_settle() {
     assert_eq!(store.states("job"), [Settled]);
     assert_eq!(
         store.files(store.files("tables")[0].join("sst/L0")).len(),
-        8
+        9
     );
     assert_eq!(numbers(early).unwrap(), Vec::from_iter(0..4000));
     assert!(store.files("blocks").is_empty());
     check(&store, id, 0..4000, 0..4000);
 }
 
-/// Without its log, Tonbo hides even flushed rows.
+/// Tonbo can keep much of a table in its log as well, and hides even flushed rows without it.
 #[test]
-fn settled_rows_do_not_depend_on_tonbos_log() {
+fn tonbos_log_stays_small_and_settled_rows_do_not_need_it() {
     let mut store = Fixture::new();
-    let id = finished_job(&store, "job", 520);
+    let id = finished_job(&store, "job", 1200);
     store.settle_now().unwrap();
-    fs::remove_dir_all(store.files("tables")[0].join("wal")).unwrap();
+    let log = store.files("tables")[0].join("wal");
+    let sizes = store
+        .files(&log)
+        .into_iter()
+        .map(|file| file.metadata().unwrap().len());
+    assert!(sizes.sum::<u64>() < 16 << 10, "the log keeps a batch");
+    fs::remove_dir_all(log).unwrap();
     store.reopen();
-    check(&store, id, 0..520, 0..520);
+    check(&store, id, 0..1200, 0..1200);
 }
 
 /// Tonbo seals without counting value bytes, and never flushes more than 2 GiB.

@@ -48,7 +48,8 @@ impl Fixture {
     }
 
     pub fn with(config: StoreConfig) -> Self {
-        let dir = TempDir::new().unwrap();
+        // Tonbo's own scan cannot find its files under a name like this.
+        let dir = TempDir::with_prefix("Application Support é #1 %20").unwrap();
         let now = Arc::new(Mutex::new(SystemTime::UNIX_EPOCH));
         let store = open(dir.path(), config, &now);
         Self {
