@@ -84,7 +84,7 @@
         <configuration>
           <redirectTestOutputToFile>true</redirectTestOutputToFile>
           <systemPropertyVariables>
-            <junit.jupiter.execution.timeout.default>5m</junit.jupiter.execution.timeout.default>
+            <junit.jupiter.execution.timeout.default>2m</junit.jupiter.execution.timeout.default>
           </systemPropertyVariables>
         </configuration>
       </plugin>

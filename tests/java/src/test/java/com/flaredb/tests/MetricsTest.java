@@ -57,28 +57,34 @@ class MetricsTest {
     assertEquals(100, only("Claim offsets", query(result, "claimed").getCounters()).getCommitted());
     assertEquals(100, only("Add up", query(result, "added").getCounters()).getCommitted());
 
-    MetricQueryResults seen = query(result, "seen");
-    MetricResult<Long> counter = only("Measure all", seen.getCounters());
+    MetricResult<Long> counter = only("Measure all", query(result, "count").getCounters());
     assertEquals(100, counter.getCommitted());
     assertTrue(counter.getAttempted() > 100, counter::toString);
 
-    MetricResult<DistributionResult> distribution = only("Measure all", seen.getDistributions());
+    MetricResult<DistributionResult> distribution =
+        only("Measure all", query(result, "sizes").getDistributions());
     assertEquals(DistributionResult.create(4950, 100, 0, 99), distribution.getCommitted());
     assertEquals(-1, distribution.getAttempted().getMin());
 
-    assertEquals(42, only("Measure all", seen.getGauges()).getCommitted().getValue());
+    assertEquals(
+        42, only("Measure all", query(result, "level").getGauges()).getCommitted().getValue());
 
-    MetricResult<StringSetResult> set = only("Measure all", seen.getStringSets());
+    MetricResult<StringSetResult> set = only("Measure all", query(result, "kinds").getStringSets());
     assertEquals(Set.of("even", "odd"), set.getCommitted().getStringSet());
     assertEquals(Set.of("even", "odd", "doomed"), set.getAttempted().getStringSet());
 
-    MetricResult<BoundedTrieResult> trie = only("Measure all", seen.getBoundedTries());
+    MetricResult<BoundedTrieResult> trie =
+        only("Measure all", query(result, "paths").getBoundedTries());
     assertEquals(
         Set.of(List.of("kind", "even", "false"), List.of("kind", "odd", "false")),
         trie.getCommitted().getResult());
     assertTrue(trie.getAttempted().getResult().contains(List.of("kind", "doomed", "false")));
 
-    assertEquals(100, only("Measure all", seen.getHistograms()).getCommitted().getTotalCount());
+    assertEquals(
+        100,
+        only("Measure all", query(result, "buckets").getHistograms())
+            .getCommitted()
+            .getTotalCount());
   }
 
   private static MetricQueryResults query(PipelineResult result, String name) {
@@ -118,13 +124,13 @@ class MetricsTest {
     }
 
     private static void record(long value, String kind) {
-      Metrics.counter("test", "seen").inc();
-      Metrics.distribution("test", "seen").update(value);
-      Metrics.gauge("test", "seen").set(value < 0 ? 0 : 42);
-      Metrics.stringSet("test", "seen").add(kind);
-      Metrics.boundedTrie("test", "seen").add("kind", kind);
+      Metrics.counter("test", "count").inc();
+      Metrics.distribution("test", "sizes").update(value);
+      Metrics.gauge("test", "level").set(value < 0 ? 0 : 42);
+      Metrics.stringSet("test", "kinds").add(kind);
+      Metrics.boundedTrie("test", "paths").add("kind", kind);
       new DelegatingHistogram(
-              MetricName.named("test", "seen"), HistogramData.LinearBuckets.of(0, 10, 10), false)
+              MetricName.named("test", "buckets"), HistogramData.LinearBuckets.of(0, 10, 10), false)
           .update((double) value);
     }
   }
