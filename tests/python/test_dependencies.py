@@ -37,14 +37,14 @@ def test_staged_packages_and_requirements(server, outputs, tmp_path):
     staged = make_wheel(tmp_path, "flare_staged", "1.0")
     make_wheel(tmp_path, "flare_required", "2.0")
     # The job's own version of a package wins over the one that is installed.
-    make_wheel(tmp_path, "iniconfig", "99.0")
+    make_wheel(tmp_path, "ruff", "99.0")
     requirements = tmp_path / "requirements.txt"
-    requirements.write_text(f"--find-links {tmp_path}\nflare_required==2.0\niniconfig==99.0\n")
+    requirements.write_text(f"--find-links {tmp_path}\nflare_required==2.0\nruff==99.0\n")
 
     p = server.pipeline(extra_packages=[str(staged)], requirements_file=str(requirements))
     outputs["versions"] = (
         p
-        | beam.Create(["flare_staged", "flare_required", "iniconfig"])
+        | beam.Create(["flare_staged", "flare_required", "ruff"])
         | beam.Map(lambda name: importlib.import_module(name).VERSION)
     )
     result = p.run()
@@ -55,7 +55,7 @@ def test_staged_packages_and_requirements(server, outputs, tmp_path):
     assert outputs["versions"] == ["1.0", "2.0", "99.0"]
     importlib.invalidate_caches()
     assert importlib.util.find_spec("flare_staged") is None
-    assert importlib.metadata.version("iniconfig") != "99.0"
+    assert importlib.metadata.version("ruff") != "99.0"
 
 
 PROGRAM = """

@@ -66,6 +66,15 @@ def test_a_program_that_never_waits_keeps_its_job(python, gate, flags):
     assert states() == {"left": "DONE"}
 
 
+def test_ctrl_c_cancels_the_wait_at_exit(python, gate):
+    program = python(*gate.command("leave", RUNNER, "--job_name=left"))
+    assert any("before exiting" in line for line in program.stdout)
+    wait_for(gate.worker, "the job to start")
+    os.killpg(program.pid, signal.SIGINT)
+    program.communicate()
+    assert states() == {"left": "CANCELLED"}
+
+
 def test_a_program_that_crashes_cancels_its_job(python, gate):
     program = python(*gate.command("crash", RUNNER, "--job_name=crashed"))
     assert "Cancelling" in program.communicate()[0]

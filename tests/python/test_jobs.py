@@ -36,7 +36,7 @@ def test_a_job_waits_for_worker_memory_and_says_so(start_server, new_gate):
     waiting = second.submit(server.pipeline(resource_hints=["min_ram=800MB"]))
 
     wait_for(lambda: "memory" in server.cli("logs", waiting.job_id()), "the reason")
-    assert len(server.process.children()) == 1
+    assert [p.pid for p in server.workers() if "python" in p.name()] == [first.worker()]
     assert not second.passed()
     first.open()
     assert waiting.wait_until_finish() == "DONE"

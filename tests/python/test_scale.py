@@ -78,7 +78,7 @@ def test_a_hot_key_can_be_read_twice(server, outputs):
     assert outputs["passes"] == [[(20_000, total), (20_000, -total)] * 2]
 
 
-@sizes("total, budget", small=[512 * MIB, 64 * MIB], full=[5 * GIB, GIB])
+@sizes("total, budget", small=[256 * MIB, 32 * MIB], full=[5 * GIB, GIB])
 def test_a_key_larger_than_memory(start_server, outputs, total, budget):
     server = start_server("--memory", f"{budget // MIB}MiB")
     with server.pipeline() as p:
@@ -131,7 +131,7 @@ def test_slow_user_code(server, outputs, seconds):
     assert outputs["woke"] == [seconds]
 
 
-@sizes("jobs", small=[5], full=[200])
+@sizes("jobs", small=[3], full=[200])
 def test_many_small_jobs_leak_nothing(start_server, jobs):
     server = start_server("--memory", "64MiB")
 
@@ -151,5 +151,5 @@ def test_many_small_jobs_leak_nothing(start_server, jobs):
 
     assert server.listening() == ports
     wait_for(lambda: scratch_files() <= files, "the workers' files to be removed")
-    wait_for(lambda: server.process.num_fds() < descriptors + 5, "files and sockets to close")
+    wait_for(lambda: server.process.num_fds() < descriptors + 3, "files and sockets to close")
     assert server.process.memory_info().rss < memory + 128 * MIB

@@ -12,7 +12,7 @@ from google.protobuf import json_format
 parser = argparse.ArgumentParser()
 for flag in ("id", "logging", "artifact", "provision", "control"):
     parser.add_argument("--id" if flag == "id" else f"--{flag}_endpoint", required=True)
-args = parser.parse_args()
+args, _ = parser.parse_known_args()
 
 with grpc.insecure_channel(args.provision_endpoint) as channel:
     provision = beam_provision_api_pb2_grpc.ProvisionServiceStub(channel).GetProvisionInfo(

@@ -26,9 +26,13 @@ class Attachment:
             )
         except OSError as error:
             raise FlareError(f"Cannot run {binary}: {error.strerror}") from None
-        self.close = weakref.finalize(self, _stop, self._process)
+        # For a pipeline that is built but never run.
+        self._stop = weakref.finalize(self, _stop, self._process)
         # A job may still need the server while the program exits; the pipe closes after that.
-        self.close.atexit = False
+        self._stop.atexit = False
+
+    def close(self) -> None:
+        self._stop()
 
     def server(self) -> tuple[str, str | None]:
         """Waits for the server. Returns its endpoint and, if it is embedded, our lease on it."""

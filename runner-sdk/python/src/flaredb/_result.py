@@ -1,6 +1,7 @@
 """Follows a submitted job to its end."""
 
 import atexit
+import concurrent.futures.thread  # noqa: F401 (its exit hook must be registered before ours)
 import logging
 import sys
 import threading
@@ -12,9 +13,10 @@ from apache_beam.runners.runner import PipelineResult, PipelineState
 
 from flaredb._errors import FlareError
 from flaredb._job_service import JobService
-from flaredb._metrics import JobMetrics
 
 _LOGGER = logging.getLogger("flaredb")
+# The running jobs that cannot outlive this program.
+_DEPENDENT_JOBS: set["FlareResult"] = set()
 
 
 class FlareResult(PipelineResult):
@@ -41,7 +43,7 @@ class FlareResult(PipelineResult):
         # Keeps the connection open during a call from the user's thread.
         self._connection = threading.Lock()
         if needs_client:
-            atexit.register(self._finish_before_exit)
+            _DEPENDENT_JOBS.add(self)
         threading.Thread(target=self._follow, name=f"flaredb-{job_id}", daemon=True).start()
 
     def job_id(self) -> str:
@@ -86,7 +88,7 @@ class FlareResult(PipelineResult):
         return self._final_metrics
 
     def _fetch_metrics(self) -> MetricResults:
-        return JobMetrics(self._service.metrics(self._job_id))
+        return portable_runner.PortableMetrics(self._service.metrics(self._job_id))
 
     def _follow(self) -> None:
         try:
@@ -100,9 +102,9 @@ class FlareResult(PipelineResult):
             try:
                 self._resources.close()
             finally:
+                _DEPENDENT_JOBS.discard(self)
                 self._state = final_state
                 self._ended.set()
-        atexit.unregister(self._finish_before_exit)
 
     def _read_events(self) -> str:
         """Logs the job's messages until it ends, and returns its final state."""
@@ -133,12 +135,25 @@ class FlareResult(PipelineResult):
             stop = f"flare cancel {self._job_id} --endpoint {self._service.endpoint}"
             _LOGGER.warning("Job %s carries on. To stop it: %s", self._job_id, stop)
 
-    def _finish_before_exit(self) -> None:
-        # Python sets `last_value` on an uncaught exception, which only a prompt (`ps1`) survives.
-        if hasattr(sys, "last_value") and not hasattr(sys, "ps1"):
-            self._abandon()
-        elif not self._ended.is_set():
-            _LOGGER.warning("Waiting for job %s before exiting; Ctrl-C cancels it", self._job_id)
-            # A failure has been logged, and nobody is left to catch it.
-            with suppress(FlareError, KeyboardInterrupt):
-                self.wait_until_finish()
+
+def _finish_dependent_jobs() -> None:
+    # Python sets `last_value` on an uncaught exception, which only a prompt (`ps1`) survives.
+    abandoned = hasattr(sys, "last_value") and not hasattr(sys, "ps1")
+    for job in list(_DEPENDENT_JOBS):
+        if abandoned:
+            job._abandon()
+            continue
+        _LOGGER.warning("Waiting for job %s before exiting; Ctrl-C cancels it", job.job_id())
+        try:
+            job.wait_until_finish()
+        except FlareError:
+            # Nobody is left to catch it, and its cause has been logged.
+            _LOGGER.error("Job %s ended as %s", job.job_id(), job.state)
+        except KeyboardInterrupt:
+            abandoned = True
+
+
+# LOOPBACK workers need thread pools, which are shut down by the time `atexit` hooks run. That
+# later hook is only for jobs that other threads submit after the main one has ended.
+threading._register_atexit(_finish_dependent_jobs)  # type: ignore[attr-defined]
+atexit.register(_finish_dependent_jobs)

@@ -5,13 +5,16 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+from apache_beam.internal import pickler
 from apache_beam.options.pipeline_options import (
     DebugOptions,
     PipelineOptions,
     PortableOptions,
     SetupOptions,
 )
+from apache_beam.runners.internal.names import PICKLED_MAIN_SESSION_FILE
 from apache_beam.runners.portability.portable_runner import PortableRunner
+from apache_beam.runners.portability.stager import Stager
 from apache_beam.transforms.environments import Environment
 
 from flaredb._attach import Attachment
@@ -31,6 +34,7 @@ class FlareRunner(PortableRunner):
         super().__init__()
         self._building = False
         self._attachment: Attachment | None = None
+        self._session_file: str | None = None
 
     def apply(self, transform: Any, input: Any, options: PipelineOptions) -> Any:
         # An embedded server starts while the program is still building its pipeline.
@@ -48,15 +52,22 @@ class FlareRunner(PortableRunner):
             # Beam would download requirements for its container's platform; a worker on this
             # machine reaches the same index itself.
             setup.requirements_cache = setup.requirements_cache or "skip"
-        if setup.pickle_library in ("default", "cloudpickle"):
+        if pickler.is_currently_cloudpickle():
             # With cloudpickle the session is only the coders and row types that were registered.
             # Beam has by now turned "not given" into False, so only the flags tell them apart.
             flags = sys.argv if options._flags is None else options._flags
             setup.save_main_session = "--no_save_main_session" not in flags
-        return super().default_environment(options)
+        environment = super().default_environment(options)
+        staged = Stager.extract_staging_tuple_iter(list(environment.artifacts()))
+        paths = {name: path for path, name, _ in staged}
+        self._session_file = paths.get(PICKLED_MAIN_SESSION_FILE)
+        return environment
 
     def run_portable_pipeline(self, pipeline: Any, options: PipelineOptions) -> FlareResult:
         attachment, self._attachment, self._building = self._attachment, None, False
+        if self._session_file and pickler.is_currently_cloudpickle():
+            # Beam saved the session before building the proto, which is what registers row types.
+            pickler.dump_session(self._session_file)
         with ExitStack() as resources:
             loopback_pools = self.start_and_replace_loopback_environments(pipeline, options)
             for stop_pool in loopback_pools:
