@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::fs;
+use std::os::unix::fs::symlink;
 use std::path::{self, Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -10,6 +11,7 @@ use xshell::{Shell, cmd};
 use crate::setup::{self, root};
 use crate::toolchain::{self, JAVA, NATIVE};
 
+const DOCS: &str = "README.md,docs/*.md";
 const TOP_WORDS: usize = 10;
 
 pub fn run(input: Option<PathBuf>) -> Result<()> {
@@ -24,25 +26,28 @@ pub fn run(input: Option<PathBuf>) -> Result<()> {
     let dir = root().join("target/demo");
     shell.set_var("FLARE_BIN", &flare);
     shell.set_var("FLARE_DATA_DIR", dir.join("data"));
-    let (input, described) = match input {
-        Some(file) => (path::absolute(&file)?, file.display().to_string()),
-        None => (gather_docs(&shell, &dir)?, "FlareDB's docs".to_owned()),
+    let patterns = match &input {
+        Some(file) => link_input(&shell, file)?,
+        None => DOCS,
     };
     let output = dir.join("output");
     shell.remove_path(&output)?;
     shell.create_dir(&output)?;
 
-    println!("Counting the words in {described}");
-    cmd!(
+    let described = input.unwrap_or_else(|| DOCS.into());
+    println!("Counting the words in {}", described.display());
+    let job = cmd!(
         shell,
         "java -cp {classpath} com.flaredb.examples.WordCount
-            --runner=FlareRunner --jobName=wordcount --input={input} --output={output}/counts"
+            --runner=FlareRunner --jobName=wordcount --input={patterns} --output={output}/counts"
     )
-    .quiet()
-    .run()
-    // The command's own error would print the whole classpath.
-    .ok()
-    .context("WordCount failed")?;
+    .ignore_status()
+    .output()?;
+    ensure!(
+        job.status.success(),
+        "WordCount failed:\n{}",
+        String::from_utf8_lossy(&job.stderr)
+    );
 
     let drawing = dir.join("wordcount.svg");
     cmd!(
@@ -63,18 +68,13 @@ pub fn run(input: Option<PathBuf>) -> Result<()> {
     Ok(())
 }
 
-/// Joins `README.md` and `docs/*.md` into one file, since WordCount takes one path.
-fn gather_docs(shell: &Shell, dir: &Path) -> Result<PathBuf> {
-    let mut text = shell.read_file("README.md")?;
-    for page in shell.read_dir("docs")? {
-        if page.extension().is_some_and(|extension| extension == "md") {
-            text.push('\n');
-            text.push_str(&shell.read_file(page)?);
-        }
-    }
-    let joined = dir.join("docs.txt");
-    shell.write_file(&joined, text)?;
-    Ok(joined)
+/// Gives `file` a plain name, since WordCount would read commas and `*` in its own as patterns.
+fn link_input(shell: &Shell, file: &Path) -> Result<&'static str> {
+    const LINK: &str = "target/demo/input/text";
+    shell.remove_path("target/demo/input")?;
+    shell.create_dir("target/demo/input")?;
+    symlink(path::absolute(file)?, root().join(LINK))?;
+    Ok(LINK)
 }
 
 /// The `word: count` lines of every file in `output`, commonest first.

@@ -9,6 +9,7 @@ mod suites;
 mod toolchain;
 
 use std::path::PathBuf;
+use std::process::ExitCode;
 
 use clap::Parser;
 
@@ -37,11 +38,16 @@ enum Task {
     },
 }
 
-fn main() -> anyhow::Result<()> {
-    match Task::parse() {
+fn main() -> ExitCode {
+    let outcome = match Task::parse() {
         Task::Demo { input } => demo::run(input),
         Task::Test { suites } => suites::run(&suites),
         Task::Bench(args) => bench::run(args),
         Task::Codegen { check } => codegen::run(check),
+    };
+    if let Err(error) = outcome {
+        eprintln!("error: {error:#}");
+        return ExitCode::FAILURE;
     }
+    ExitCode::SUCCESS
 }
