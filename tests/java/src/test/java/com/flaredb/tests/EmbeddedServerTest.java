@@ -82,8 +82,9 @@ class EmbeddedServerTest {
   }
 
   @Test
-  void programThatDoesNotWaitKeepsItsJob() throws Exception {
+  void programThatDoesNotWaitKeepsItsJobAndSeesItsLog() throws Exception {
     startBlockedJob();
+    Jobs.await(() -> output().contains("Waiting for gate"));
     Files.createFile(dir.resolve("gate"));
     assertExitsNormally();
     assertEquals("DONE", jobState());

@@ -19,6 +19,7 @@ import org.apache.beam.sdk.testing.PAssert;
 import org.apache.beam.sdk.transforms.DoFn;
 import org.apache.beam.sdk.transforms.Impulse;
 import org.apache.beam.sdk.transforms.ParDo;
+import org.slf4j.LoggerFactory;
 
 /** The checks and the pipelines that several tests share. */
 final class Jobs {
@@ -85,6 +86,7 @@ final class Jobs {
 
     @ProcessElement
     public void process() throws Exception {
+      LoggerFactory.getLogger(Block.class).warn("Waiting for {}", gate);
       isFirst(started);
       await(gate::exists);
     }
