@@ -1,6 +1,7 @@
 """The fixtures: a server shared by all tests, servers of a test's own, and a pipeline's outputs."""
 
 import os
+import signal
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -43,6 +44,8 @@ def start_server(tmp_path):
 @pytest.fixture
 def python():
     """Starts a Python program, which is killed if it outlasts the test."""
+    # A shell's background job ignores Ctrl-C, and would pass that on to the program.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     with ExitStack() as programs:
 
         def start(*args, interpreter=sys.executable, **popen):

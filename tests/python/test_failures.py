@@ -56,14 +56,16 @@ def test_a_worker_that_always_dies_is_named_with_its_last_output(server):
         p | beam.Create(range(10)) | beam.Map(lambda number: number == 5 and die("last words"))
 
 
-@pytest.mark.parametrize(
-    "then", ["exit 3", pytest.param("exec sleep 3600", marks=pytest.mark.long)]
-)
+@pytest.mark.parametrize("then", ["exit 3", "exec sleep 3600"], ids=["exits", "hangs"])
 def test_a_worker_that_never_connects_is_named_with_its_last_output(server, tmp_path, then):
     boot = tmp_path / "boot"
     boot.write_text(f"#!/bin/sh\necho 'cannot find the harness' >&2\n{then}\n")
     boot.chmod(0o755)
-    p = server.pipeline(environment_type="PROCESS", environment_options=[f"process_command={boot}"])
+    p = server.pipeline(
+        environment_type="PROCESS",
+        environment_options=[f"process_command={boot}"],
+        experiments=["worker_connect_timeout_seconds=3"],
+    )
     p | beam.Create([1])
 
     with pytest.raises(FlareError, match=r"(?s)\w+-\d+.*cannot find the harness"):

@@ -52,7 +52,8 @@ def test_no_worker_outlives_a_killed_server(start_server, gate):
 def test_a_finished_job_settles_and_is_there_after_a_restart(start_server):
     def pair(number):
         Metrics.counter("test", "paired").inc()
-        return number % 37, number
+        # Small PCollections stay in their blocks.
+        return number % 37, bytes(4096)
 
     server = start_server()
     with server.pipeline(job_name="kept") as p:
@@ -60,7 +61,7 @@ def test_a_finished_job_settles_and_is_there_after_a_restart(start_server):
             p
             | beam.Impulse()
             | beam.FlatMap(lambda _: range(913))
-            | 'Pair <"&>' >> beam.Map(pair).with_output_types(tuple[int, int])
+            | 'Pair <"&>' >> beam.Map(pair).with_output_types(tuple[int, bytes])
             | "Group" >> beam.GroupByKey()
             | beam.MapTuple(lambda key, _: key == 0 and print("saw the first key", flush=True))
         )
