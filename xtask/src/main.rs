@@ -13,6 +13,7 @@ mod suites;
 mod toolchain;
 
 use std::path::PathBuf;
+use std::process::ExitCode;
 
 use clap::Parser;
 
@@ -45,13 +46,18 @@ enum Task {
     },
 }
 
-fn main() -> anyhow::Result<()> {
-    match Task::parse() {
+fn main() -> ExitCode {
+    let outcome = match Task::parse() {
         Task::Demo { input } => demo::run(input),
         Task::Test { suites } => suites::run(&suites),
         Task::Conformance(args) => conformance::run(&args),
         Task::Nexmark(args) => nexmark::run(&args),
         Task::Bench(args) => bench::run(&args),
         Task::Codegen { check } => codegen::run(check),
+    };
+    if let Err(error) = outcome {
+        eprintln!("error: {error:#}");
+        return ExitCode::FAILURE;
     }
+    ExitCode::SUCCESS
 }

@@ -6,7 +6,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use flare_fnapi::{JobContext, JobWorkers, WorkerPlan};
+use flare_graph::NodeKind;
 use futures::FutureExt;
+use prost_types::{Struct, Value, value::Kind};
 use tokio::sync::oneshot;
 
 use super::record::{Ending, State};
@@ -49,6 +51,23 @@ pub(super) async fn drive(jobs: Arc<Jobs>, job: Arc<Job>, run: oneshot::Receiver
     }
 }
 
+/// Unless told not to, a Python DoFn keeps the first value it saw of a globally windowed side
+/// input for as long as its worker lives.
+fn worker_options(job: &Job) -> Struct {
+    let mut options = job.options.clone();
+    let mut kinds = job.plan.nodes.iter().map(|node| &node.kind);
+    if kinds.any(|kind| matches!(kind, NodeKind::SideInputView(_))) {
+        let name = "beam:option:experiments:v1";
+        let mut experiments = match options.fields.remove(name).and_then(|value| value.kind) {
+            Some(Kind::ListValue(list)) => list.values,
+            _ => Vec::new(),
+        };
+        experiments.push("disable_global_windowed_args_caching".into());
+        options.fields.insert(name.into(), Value::from(experiments));
+    }
+    options
+}
+
 impl Driver {
     /// Ends a job that never started. It leaves no record; only those who follow it hear why.
     fn discard(&self, ending: Ending) {
@@ -69,7 +88,7 @@ impl Driver {
         let log = self.job.log.clone();
         let context = JobContext {
             job_id: self.job.id.clone(),
-            options: self.job.options.clone(),
+            options: worker_options(&self.job),
             client,
             log: Arc::new(move |line| log.relay(line)),
         };
