@@ -8,8 +8,8 @@ import org.apache.beam.sdk.Pipeline;
 import org.apache.beam.sdk.PipelineResult;
 import org.apache.beam.sdk.nexmark.NexmarkConfiguration;
 import org.apache.beam.sdk.options.Description;
-import org.apache.beam.sdk.options.PipelineOptions;
 import org.apache.beam.sdk.options.PipelineOptionsFactory;
+import org.apache.beam.sdk.options.StreamingOptions;
 import org.apache.beam.sdk.options.Validation.Required;
 
 /**
@@ -24,7 +24,7 @@ public final class Answers {
   private Answers() {}
 
   /** The program's own command-line options. */
-  public interface Options extends PipelineOptions {
+  public interface Options extends StreamingOptions {
     @Description("The numbers of the queries.")
     @Required
     List<Integer> getQueries();
@@ -48,6 +48,10 @@ public final class Answers {
     Options options = PipelineOptionsFactory.fromArgs(args).withValidation().as(Options.class);
     NexmarkConfiguration configuration =
         Nexmark.configuration(options.getEvents(), EVENTS_PER_SECOND);
+    if (options.isStreaming()) {
+      // Generators that wait their turn would hold the watermark at the start until the end.
+      configuration.numEventGenerators = 1;
+    }
     Path dir = Path.of(options.getDir()).toAbsolutePath();
     Pipeline pipeline = Pipeline.create(options);
     Nexmark.build(pipeline, configuration, options.getQueries(), dir);
