@@ -11,12 +11,14 @@ use beam_model_rs::urns::fn_api_transforms::runner::{DATA_SINK, DATA_SOURCE};
 use beam_model_rs::urns::global_windows_payload::PROPERTIES as GLOBAL_WINDOWS;
 use beam_model_rs::urns::standard_coders::{BYTES, GLOBAL_WINDOW, ITERABLE, KV, WINDOWED_VALUE};
 use beam_model_rs::urns::standard_p_transforms::primitives::{MAP_WINDOWS, MERGE_WINDOWS};
-use prost::Message;
+use prost::{DecodeError, Message};
 
 use crate::descriptor::data_port;
 use crate::graph::{Graph, SideRead, Step};
 use crate::windowing::default_trigger;
 use crate::{NodeId, PlanError, WindowMapping, WorkerStage};
+
+const PICKLED_WINDOW_FN: &str = "beam:window_fn:pickled_python:v1";
 
 const QUESTIONS: &str = "questions";
 const ANSWERS: &str = "answers";
@@ -31,6 +33,8 @@ pub fn merge_windows(
     let window_fn = graph.windowing(step.input()).window_fn.as_ref();
     let function =
         window_fn.ok_or_else(|| step.invalid("its windows merge, but have no window function"))?;
+    let function = as_workers_merge_with(function)
+        .map_err(|error| step.invalid(format!("its window function is malformed: {error}")))?;
     let window = graph.wire_window_coder(step.input());
     let windows = graph.coders.compose(ITERABLE, &[&window]);
     let merge = graph.coders.compose(KV, &[&window, &windows]);
@@ -39,10 +43,19 @@ pub fn merge_windows(
         id: format!("stage-{}-merge", node.0),
         name: format!("{}/MergeWindows", step.name),
         urn: MERGE_WINDOWS,
-        function,
+        function: &function,
         coders: [windows, answer],
     };
     Ok(call.stage(&step.environment, graph))
+}
+
+/// Python sends a pickled window function inside a `BytesValue`, but merges only with a bare one.
+fn as_workers_merge_with(window_fn: &FunctionSpec) -> Result<FunctionSpec, DecodeError> {
+    let mut function = window_fn.clone();
+    if function.urn == PICKLED_WINDOW_FN {
+        function.payload = Vec::<u8>::decode(function.payload)?.into();
+    }
+    Ok(function)
 }
 
 /// How a gate finds the windows of its side input number `index`.
