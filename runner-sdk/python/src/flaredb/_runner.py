@@ -13,6 +13,7 @@ from apache_beam.options.pipeline_options import (
     SetupOptions,
 )
 from apache_beam.runners.internal.names import PICKLED_MAIN_SESSION_FILE
+from apache_beam.options.value_provider import RuntimeValueProvider
 from apache_beam.runners.portability.portable_runner import PortableRunner
 from apache_beam.runners.portability.stager import Stager
 from apache_beam.transforms.environments import Environment
@@ -72,6 +73,8 @@ class FlareRunner(PortableRunner):
             loopback_pools = self.start_and_replace_loopback_environments(pipeline, options)
             for stop_pool in loopback_pools:
                 resources.callback(stop_pool)
+            if loopback_pools:
+                _let_side_inputs_refresh()
             pipeline = self._optimize_pipeline(pipeline, options)
             job_options = options.get_all_options(retain_unknown_options=True)
 
@@ -90,6 +93,12 @@ class FlareRunner(PortableRunner):
             job_id = service.submit(job_options["job_name"], pipeline, job_options)
             needs_client = bool(lease or loopback_pools)
             return FlareResult(service, job_id, resources.pop_all(), needs_client=needs_client)
+
+
+def _let_side_inputs_refresh() -> None:
+    """Does for workers in this process what the server does, through options, for the others."""
+    experiments = {*RuntimeValueProvider.experiments, "disable_global_windowed_args_caching"}
+    RuntimeValueProvider.experiments = experiments
 
 
 def _program_name() -> str:
