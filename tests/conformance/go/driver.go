@@ -50,6 +50,10 @@ func run(binary, name, endpoint string) any {
 		"--runner=universal", "--endpoint="+endpoint, "--environment_type=LOOPBACK")
 	var printed strings.Builder
 	test.Stdout = io.MultiWriter(&printed, os.Stderr)
+	// This test's source never ends: Beam leaves it to whoever runs the test to drain the job.
+	if name == "TestDrain" {
+		test.Stdout = io.MultiWriter(test.Stdout, drainer{endpoint})
+	}
 	test.Stderr = test.Stdout
 	err := test.Run()
 

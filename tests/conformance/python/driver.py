@@ -10,11 +10,15 @@ import suite
 
 
 def run(name: str) -> str | dict[str, str]:
+    if name.startswith("apache_beam.runners.dataflow."):
+        return {"skipped": "needs a Google Cloud project"}
     result = unittest.TestResult()
     unittest.defaultTestLoader.loadTestsFromName(name).run(result)
     for _, trace in result.errors + result.failures:
         print(trace, file=sys.stderr, flush=True)
-        return {"failed": summarize(trace)}
+        cause = summarize(trace).strip()
+        # To unittest, what `pytest.skip` raises is an error like any other.
+        return {"skipped" if cause.startswith("Skipped: ") else "failed": cause}
     for _, reason in result.skipped:
         return {"skipped": reason}
     return "passed"

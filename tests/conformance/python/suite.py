@@ -23,8 +23,8 @@ with mock.patch("subprocess.check_output", side_effect=FileNotFoundError):
 MARK = "it_validatesrunner"
 
 
-class PortableRunnerTest(portable_runner_test.PortableRunnerTest):
-    """Runs through Beam's stock client."""
+class ServerPortableRunnerTest(portable_runner_test.PortableRunnerTest):
+    """Runs through Beam's stock client. Under its parent's name it would skip two more tests."""
 
     endpoint = ""
 
@@ -42,7 +42,7 @@ class Canary(unittest.TestCase):
     """Tests that must fail."""
 
     def test_portable_runner(self) -> None:
-        self.assert_wrongly(PortableRunnerTest().create_pipeline())
+        self.assert_wrongly(ServerPortableRunnerTest().create_pipeline())
 
     def test_test_pipeline(self) -> None:
         self.assert_wrongly(TestPipeline())
@@ -54,8 +54,10 @@ class Canary(unittest.TestCase):
 
 def direct_to(runner: str, endpoint: str) -> None:
     """Sends every pipeline to the server: some tests name a local runner, or take no options."""
-    PortableRunnerTest.endpoint = endpoint
+    ServerPortableRunnerTest.endpoint = endpoint
     client = FlareRunner if runner == "flare" else PortableRunner
+    # Integration tests skip themselves unless this is set.
+    TestPipeline.pytest_test_pipeline_options = f"--runner={client.__module__}.{client.__name__}"
     initialize = beam.Pipeline.__init__
 
     def redirect(pipeline: beam.Pipeline, runner: Any = None, *args: Any, **kwargs: Any) -> None:
@@ -70,7 +72,7 @@ def direct_to(runner: str, endpoint: str) -> None:
 
 def names() -> Iterator[str]:
     for case in (
-        PortableRunnerTest,
+        ServerPortableRunnerTest,
         trigger_test.TestStreamTranscriptTest,
         trigger_test.WeakTestStreamTranscriptTest,
         trigger_test.BatchTranscriptTest,

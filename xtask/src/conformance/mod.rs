@@ -39,13 +39,17 @@ pub struct ConformanceArgs {
     /// How many tests run at once.
     #[arg(long, default_value = "2")]
     jobs: NonZeroUsize,
-    /// How long one test may take.
-    #[arg(long, value_name = "SECONDS", default_value_t = 180)]
+    /// How long one test may take. One of Java's sleeps for 1000 seconds, shared among the cores.
+    #[arg(long, value_name = "SECONDS", default_value_t = 720)]
     timeout: u64,
 }
 
 pub fn run_quick() -> Result<()> {
-    run(&ConformanceArgs::parse_from(["conformance", "--quick"]))
+    run(&ConformanceArgs::parse_from([
+        "conformance",
+        "--quick",
+        "--timeout=180",
+    ]))
 }
 
 pub fn run(args: &ConformanceArgs) -> Result<()> {
