@@ -24,6 +24,7 @@
     <module>runner-sdk/java</module>
     <module>examples/java</module>
     <module>tests/java</module>
+    <module>tests/interop</module>
     <module>tests/conformance/java</module>
     <module>benchmarks/java</module>
     <module>benchmarks/nexmark</module>

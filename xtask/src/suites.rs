@@ -70,8 +70,8 @@ impl Suite {
     fn needs(self) -> &'static [&'static [Tool]] {
         match self {
             Self::Lint => &[NATIVE, RUST_LINTERS, JAVA, PYTHON, GO],
-            Self::Rust | Self::Python | Self::Long => &[NATIVE, PYTHON],
-            Self::Java => &[NATIVE, JAVA, PYTHON],
+            Self::Rust => &[NATIVE, PYTHON],
+            Self::Python | Self::Java | Self::Long => &[NATIVE, JAVA, PYTHON],
             Self::Go => &[NATIVE, GO],
             Self::Conformance => &[NATIVE, JAVA, PYTHON, GO],
         }
