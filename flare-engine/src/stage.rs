@@ -66,9 +66,14 @@ impl<C: Copy> Stage<C> {
     }
 
     /// Late rows hold the watermark where it was when they came. If they held it at their own
-    /// time, a steady trickle of them would stop it for good.
+    /// time, a steady trickle of them would stop it for good. In a keyed stage all rows do, so that
+    /// a timer never overtakes a row that was sent before its watermark.
     pub fn receive(&mut self, mut span: Span<C>) {
-        span.hold = span.hold.max(self.upstream.min(Timestamp::LAST));
+        let on_arrival = self.upstream.min(Timestamp::LAST);
+        span.hold = match self.spec.intake {
+            Intake::Keyed { .. } => on_arrival,
+            _ => span.hold.max(on_arrival),
+        };
         for lane in &mut self.lanes {
             lane.pending.push(span.clone());
         }
