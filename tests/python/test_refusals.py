@@ -6,9 +6,7 @@ import apache_beam as beam
 import grpc
 import pytest
 from apache_beam.portability.api import beam_job_api_pb2
-from apache_beam.testing import test_stream
 from apache_beam.transforms import environments, userstate, window
-from apache_beam.transforms.periodicsequence import PeriodicImpulse
 
 from flaredb import FlareError
 from support.server import job_api
@@ -21,38 +19,20 @@ class Remember(beam.DoFn):
         seen.add(pair[1])
 
 
-class OwnSessions(window.WindowFn):
-    def assign(self, context):
-        return [window.IntervalWindow(context.timestamp, context.timestamp + 10)]
-
-    def merge(self, context):
-        window.Sessions(10).merge(context)
-
-    def get_window_coder(self):
-        return beam.coders.coders.IntervalWindowCoder()
-
-
 def pairs(p):
     return p | beam.Create([("k", 1)])
 
 
-UNSUPPORTED = {
-    "(?i)state": lambda p: pairs(p) | "Culprit" >> beam.ParDo(Remember()),
-    "(?i)unbounded": lambda p: p | "Culprit" >> PeriodicImpulse(fire_interval=1),
-    "(?i)test_?stream|unbounded": lambda p: (
-        p | "Culprit" >> test_stream.TestStream().add_elements([1])
-    ),
-    "(?i)merg": lambda p: (
-        pairs(p) | "Culprit" >> (beam.WindowInto(OwnSessions()) | beam.GroupByKey())
-    ),
-}
-
-
-@pytest.mark.parametrize("reason", UNSUPPORTED, ids=["state", "unbounded", "stream", "merging"])
-def test_unsupported_features(server, reason):
+def test_state_in_merging_windows(server):
     p = server.pipeline()
-    UNSUPPORTED[reason](p)
-    with pytest.raises(FlareError, match=reason) as refusal:
+    (
+        p
+        | beam.Create([1, 15, 8])
+        | beam.Map(lambda time: window.TimestampedValue(("k", time), time))
+        | beam.WindowInto(window.Sessions(10))
+        | "Culprit" >> beam.ParDo(Remember())
+    )
+    with pytest.raises(FlareError, match="state or timers in merging windows") as refusal:
         p.run()
     assert "refused" in str(refusal.value)
     assert "Culprit" in str(refusal.value)

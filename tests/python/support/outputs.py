@@ -7,7 +7,7 @@ import apache_beam as beam
 
 
 class Outputs:
-    """`outputs["name"] = pcollection` before the run; `outputs["name"]` is its list after.
+    """`outputs["name"] = pcollection` before the run; `outputs["name"]` is its list so far.
 
     Saving is a side effect: put a Reshuffle between it and any step that is meant to be retried.
     """
@@ -21,7 +21,7 @@ class Outputs:
         pcollection | f"Save {name}" >> beam.ParDo(_Save(directory))
 
     def __getitem__(self, name):
-        files = (self._directory / name).iterdir()
+        files = (self._directory / name).glob("*.pickle")
         return sorted(element for file in files for element in pickle.loads(file.read_bytes()))
 
 
@@ -36,4 +36,8 @@ class _Save(beam.DoFn):
         self._elements.append(element)
 
     def finish_bundle(self):
-        (self._directory / uuid.uuid4().hex).write_bytes(pickle.dumps(self._elements))
+        if self._elements:
+            # A test may be reading while the job runs.
+            partial = self._directory / uuid.uuid4().hex
+            partial.write_bytes(pickle.dumps(self._elements))
+            partial.rename(partial.with_suffix(".pickle"))

@@ -12,8 +12,9 @@ from apache_beam.options.pipeline_options import (
     PortableOptions,
     SetupOptions,
 )
-from apache_beam.runners.internal.names import PICKLED_MAIN_SESSION_FILE
 from apache_beam.options.value_provider import RuntimeValueProvider
+from apache_beam.portability.api.beam_runner_api_pb2 import IsBounded
+from apache_beam.runners.internal.names import PICKLED_MAIN_SESSION_FILE
 from apache_beam.runners.portability.portable_runner import PortableRunner
 from apache_beam.runners.portability.stager import Stager
 from apache_beam.transforms.environments import Environment
@@ -74,7 +75,7 @@ class FlareRunner(PortableRunner):
             for stop_pool in loopback_pools:
                 resources.callback(stop_pool)
             if loopback_pools:
-                _let_side_inputs_refresh()
+                _let_side_inputs_refresh(pipeline)
             pipeline = self._optimize_pipeline(pipeline, options)
             job_options = options.get_all_options(retain_unknown_options=True)
 
@@ -95,10 +96,12 @@ class FlareRunner(PortableRunner):
             return FlareResult(service, job_id, resources.pop_all(), needs_client=needs_client)
 
 
-def _let_side_inputs_refresh() -> None:
+def _let_side_inputs_refresh(pipeline: Any) -> None:
     """Does for workers in this process what the server does, through options, for the others."""
-    experiments = {*RuntimeValueProvider.experiments, "disable_global_windowed_args_caching"}
-    RuntimeValueProvider.experiments = experiments
+    collections = pipeline.components.pcollections.values()
+    if any(each.is_bounded == IsBounded.UNBOUNDED for each in collections):
+        experiments = {*RuntimeValueProvider.experiments, "disable_global_windowed_args_caching"}
+        RuntimeValueProvider.experiments = experiments
 
 
 def _program_name() -> str:

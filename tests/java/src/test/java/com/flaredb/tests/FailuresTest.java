@@ -19,6 +19,8 @@ import org.apache.beam.sdk.testing.PAssert;
 import org.apache.beam.sdk.transforms.Create;
 import org.apache.beam.sdk.transforms.DoFn;
 import org.apache.beam.sdk.transforms.ParDo;
+import org.apache.beam.sdk.transforms.windowing.Sessions;
+import org.apache.beam.sdk.transforms.windowing.Window;
 import org.apache.beam.sdk.values.KV;
 import org.apache.beam.sdk.values.PCollection;
 import org.joda.time.Duration;
@@ -66,11 +68,14 @@ class FailuresTest {
   }
 
   @Test
-  void statefulDoFnIsRefusedByName() {
+  void stateInMergingWindowsIsRefusedByName() {
     Pipeline pipeline = Server.shared().pipeline();
-    pipeline.apply(Create.of(KV.of("k", 1))).apply("Remember", ParDo.of(new Stateful()));
-    assertContains(
-        assertThrows(FlareException.class, pipeline::run).getMessage(), "refused", "Remember");
+    pipeline
+        .apply(Create.of(KV.of("k", 1)))
+        .apply(Window.into(Sessions.withGapDuration(Duration.standardSeconds(10))))
+        .apply("Remember", ParDo.of(new Stateful()));
+    String message = assertThrows(FlareException.class, pipeline::run).getMessage();
+    assertContains(message, "refused", "Remember", "merging windows");
   }
 
   @Test
