@@ -13,7 +13,7 @@ from apache_beam.options.pipeline_options import (
     SetupOptions,
 )
 from apache_beam.options.value_provider import RuntimeValueProvider
-from apache_beam.portability.api.beam_runner_api_pb2 import IsBounded
+from apache_beam.portability.api import beam_runner_api_pb2
 from apache_beam.runners.internal.names import PICKLED_MAIN_SESSION_FILE
 from apache_beam.runners.portability.portable_runner import PortableRunner
 from apache_beam.runners.portability.stager import Stager
@@ -99,7 +99,7 @@ class FlareRunner(PortableRunner):
 def _let_side_inputs_refresh(pipeline: Any) -> None:
     """Does for workers in this process what the server does, through options, for the others."""
     collections = pipeline.components.pcollections.values()
-    if any(each.is_bounded == IsBounded.UNBOUNDED for each in collections):
+    if any(each.is_bounded == beam_runner_api_pb2.IsBounded.UNBOUNDED for each in collections):
         experiments = {*RuntimeValueProvider.experiments, "disable_global_windowed_args_caching"}
         RuntimeValueProvider.experiments = experiments
 
