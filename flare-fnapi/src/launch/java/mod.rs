@@ -30,6 +30,18 @@ const IMAGE_RELEASES: [u32; 4] = [11, 17, 21, 25];
 const AVRO_CLASSES: &str = "java.math.BigDecimal,java.math.BigInteger,java.net.URI,\
                             java.net.URL,java.io.File,java.lang.Integer";
 
+/// At the JVM's own thresholds, compiling Beam's start-up code takes a third of a short job's CPU.
+/// Code that runs for each element passes these within moments.
+const JIT_THRESHOLDS: [(&str, u32); 7] = [
+    ("Tier3InvocationThreshold", 1_000),
+    ("Tier3MinInvocationThreshold", 500),
+    ("Tier3CompileThreshold", 6_000),
+    ("Tier4InvocationThreshold", 100_000),
+    ("Tier4MinInvocationThreshold", 12_500),
+    ("Tier4CompileThreshold", 300_000),
+    ("Tier4BackEdgeThreshold", 400_000),
+];
+
 pub(super) struct Java {
     pub jvm: PathBuf,
     missing: Vec<MissingJar>,
@@ -113,6 +125,7 @@ fn tuning_flags(worker: &Invocation) -> Vec<String> {
         "-XX:-OmitStackTraceInFastThrow".into(),
         "-XX:-UsePerfData".into(),
     ];
+    flags.extend(JIT_THRESHOLDS.map(|(name, count)| format!("-XX:{name}={count}")));
     if !chooses_collector(worker.surroundings) {
         let collector = worker.options.experiment("java_gc");
         flags.push(format!(
