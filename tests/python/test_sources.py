@@ -4,6 +4,7 @@ import time
 
 import apache_beam as beam
 import pytest
+from apache_beam.io.restriction_trackers import OffsetRestrictionTracker
 from apache_beam.io.watermark_estimators import MonotonicWatermarkEstimator
 from apache_beam.transforms import userstate
 from apache_beam.transforms.periodicsequence import PeriodicImpulse
@@ -11,6 +12,7 @@ from apache_beam.transforms.timeutil import TimeDomain
 from apache_beam.transforms.window import FixedWindows, TimestampedValue
 from apache_beam.utils.timestamp import Timestamp
 
+from flaredb import FlareError
 from support import MIB, sizes, wait_for_exit
 from support.feed import AllOffsets
 
@@ -52,6 +54,36 @@ def test_a_source_that_never_yields_is_checkpointed_and_drained(server, start, o
     assert job.result.drain() == "DRAINED"
     offsets = list(range(sum(map(len, outputs["seconds"]))))
     assert outputs["seconds"] == [offsets[first : first + 100] for first in offsets[::100]]
+
+
+class BrokenTracker(OffsetRestrictionTracker):
+    def current_progress(self):
+        raise ValueError("no progress to tell")
+
+
+class BrokenOffsets(AllOffsets):
+    def create_tracker(self, restriction):
+        return BrokenTracker(restriction)
+
+
+class CannotBeCheckpointed(beam.DoFn):
+    """Its worker fails every progress request and every split, and keeps the bundle running."""
+
+    @beam.DoFn.unbounded_per_element()
+    def process(self, _, tracker=beam.DoFn.RestrictionParam(BrokenOffsets())):
+        offset = tracker.current_restriction().start
+        while tracker.try_claim(offset):
+            yield offset
+            time.sleep(0.01)
+            offset += 1
+
+
+def test_a_source_that_cannot_be_checkpointed_fails_its_job(server, start):
+    p = server.pipeline()
+    p | beam.Impulse() | beam.ParDo(CannotBeCheckpointed())
+
+    with pytest.raises(FlareError, match=r"(?s)cannot be checkpointed.*no progress to tell"):
+        start(p).result.wait_until_finish(duration=120_000)
 
 
 class Count(beam.DoFn):

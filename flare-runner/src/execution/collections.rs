@@ -49,6 +49,16 @@ impl Collections {
         self.edges[edge.0]
     }
 
+    /// All that unbounded nodes write.
+    pub fn unbounded(&self, plan: &Plan) -> impl Iterator<Item = CollectionId> {
+        let nodes = plan.nodes.iter().enumerate();
+        let unbounded = nodes.filter(|(_, node)| !node.bounded);
+        unbounded.flat_map(|(index, node)| {
+            let outputs = node.outputs.iter().map(|&edge| self.edge(edge));
+            outputs.chain(self.auxiliary(NodeId(index)))
+        })
+    }
+
     pub fn auxiliary(&self, node: NodeId) -> Option<CollectionId> {
         self.auxiliary.get(&node).copied()
     }

@@ -34,7 +34,7 @@ pub struct Context {
 /// What a bundle tells the driver before it ends.
 pub enum Update {
     Split {
-        bundle: Bundle,
+        bundle: BundleId,
         kept: Vec<Span>,
         residuals: Vec<Residual<CollectionId>>,
     },
@@ -67,14 +67,17 @@ impl Context {
         self.collections.edge(self.node(bundle).outputs[0])
     }
 
+    /// Begins every read at once, since a split may let rows be trimmed before they are reached.
     pub fn read(
         &self,
         spans: Vec<Span>,
     ) -> impl Iterator<Item = Result<Block, BundleError>> + Send + use<> {
-        let (store, stopped) = (self.job.store.clone(), self.stopped.clone());
-        spans
+        let stopped = self.stopped.clone();
+        let begin = |span: Span| self.job.store.read(span.collection, span.rows);
+        let reads: Vec<_> = spans.into_iter().map(begin).collect();
+        reads
             .into_iter()
-            .flat_map(move |span| store.read(span.collection, span.rows))
+            .flatten()
             .map(move |block| match stopped.is_cancelled() {
                 true => Err(BundleError::Stopped),
                 false => Ok(block?),

@@ -73,6 +73,7 @@ impl Driver {
         if script.is_some() {
             scheduler.processing_time = ProcessingTime::Stopped(time_of_day());
         }
+        let trimmer = Trimmer::new(collections.unbounded(&job.plan));
         let (sender, updates) = mpsc::channel(QUEUED_UPDATES);
         Ok(Self {
             context: Arc::new(Context {
@@ -87,7 +88,7 @@ impl Driver {
             executors: nodes.executors,
             pools: nodes.pools,
             script,
-            trimmer: Trimmer::default(),
+            trimmer,
             trimmed_at: Instant::now(),
             updates,
             tasks: JoinSet::new(),
@@ -114,7 +115,8 @@ impl Driver {
         loop {
             self.free_what_is_consumed();
             if self.scheduler.is_done() {
-                return Ok(if self.scheduler.hurrying {
+                // Sources may have seen the drain before this loop did.
+                return Ok(if drain.is_cancelled() {
                     Outcome::Drained
                 } else {
                     Outcome::Done
@@ -182,11 +184,9 @@ impl Driver {
                 kept,
                 residuals,
             } => {
-                if !self.context.node(&bundle).bounded {
-                    let handed_back = residuals.iter().map(|residual| &residual.span);
-                    self.trimmer.handle_scheduled(handed_back.chain(&kept));
-                }
-                self.scheduler.handle_split(bundle.id, kept, residuals);
+                let handed_back = residuals.iter().map(|residual| &residual.span);
+                self.trimmer.handle_scheduled(handed_back.chain(&kept));
+                self.scheduler.handle_split(bundle, kept, residuals);
             }
         }
     }
@@ -198,11 +198,9 @@ impl Driver {
                 self.scheduler.handle_slot_ready(pool, slot);
             }
             Finished::Bundle(bundle, Ok(effects)) => {
-                if !self.context.node(&bundle).bounded {
-                    let outputs = effects.outputs.iter().map(|(_, span)| span);
-                    let residuals = effects.residuals.iter().map(|residual| &residual.span);
-                    self.trimmer.handle_scheduled(outputs.chain(residuals));
-                }
+                let outputs = effects.outputs.iter().map(|(_, span)| span);
+                let residuals = effects.residuals.iter().map(|residual| &residual.span);
+                self.trimmer.handle_scheduled(outputs.chain(residuals));
                 self.scheduler.handle_commit(bundle.id, effects);
             }
             Finished::Bundle(bundle, Err(error)) => self.handle_failure(&bundle, error)?,
@@ -251,7 +249,9 @@ impl Driver {
         }
         if self.trimmed_at.elapsed() >= TRIM_INTERVAL {
             self.trimmed_at = Instant::now();
-            self.trimmer.trim(&job.store, self.scheduler.unconsumed());
+            for (collection, before_row) in self.trimmer.poll_trims(self.scheduler.unconsumed()) {
+                job.store.trim(collection, before_row);
+            }
             side_inputs.free_old_windows(|reader| self.scheduler.watermark(StageId(reader.0)));
         }
     }

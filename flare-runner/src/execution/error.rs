@@ -32,6 +32,8 @@ pub enum BundleError {
         "a side input was read in a window older than any that it had been asked for, and that window is no longer kept"
     )]
     SideWindowFreed,
+    #[error("its unbounded DoFn cannot be checkpointed:\n{0}")]
+    NoCheckpoint(WorkerError),
     #[error("a side input has a key with too many values to read all at once")]
     EntryTooLarge,
     #[error("an element does not match its coder or is too large: {0}")]

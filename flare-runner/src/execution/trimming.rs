@@ -3,11 +3,10 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use flare_store::{CollectionId, Store};
+use flare_store::CollectionId;
 
 use super::context::Span;
 
-#[derive(Default)]
 pub struct Trimmer {
     collections: BTreeMap<CollectionId, Known>,
     /// Paged values, each with the last output rows whose elements refer to them.
@@ -38,10 +37,20 @@ impl Known {
 }
 
 impl Trimmer {
+    /// No other collection is trimmed: a bounded one may yet be read whole, as a side input.
+    pub fn new(unbounded: impl IntoIterator<Item = CollectionId>) -> Self {
+        let collections = unbounded.into_iter().map(|id| (id, Known::default()));
+        Self {
+            collections: collections.collect(),
+            paged: Vec::new(),
+        }
+    }
+
     pub fn handle_scheduled<'a>(&mut self, spans: impl IntoIterator<Item = &'a Span>) {
         for span in spans {
-            let known = self.collections.entry(span.collection).or_default();
-            known.add(span.rows.clone());
+            if let Some(known) = self.collections.get_mut(&span.collection) {
+                known.add(span.rows.clone());
+            }
         }
     }
 
@@ -49,7 +58,12 @@ impl Trimmer {
         self.paged.push((values, until));
     }
 
-    pub fn trim<'a>(&mut self, store: &Store, unconsumed: impl Iterator<Item = &'a Span>) {
+    /// Each collection that can be trimmed further, with the first row that it must keep.
+    pub fn poll_trims<'a>(
+        &mut self,
+        unconsumed: impl IntoIterator<Item = &'a Span>,
+    ) -> Vec<(CollectionId, u64)> {
+        let mut trims = Vec::new();
         let mut needed = BTreeMap::new();
         for span in unconsumed {
             let first = needed.entry(span.collection).or_insert(u64::MAX);
@@ -61,7 +75,7 @@ impl Trimmer {
                 .map_or(known.prefix, |&row| row.min(known.prefix));
             if consumed > known.trimmed {
                 known.trimmed = consumed;
-                store.trim(collection, consumed);
+                trims.push((collection, consumed));
             }
         }
         let is_trimmed = |span: &Span| {
@@ -73,21 +87,67 @@ impl Trimmer {
             .extract_if(.., |(_, until)| is_trimmed(until))
             .collect();
         self.handle_scheduled(unread.iter().flat_map(|(values, _)| values));
+        trims
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use flare_engine::Timestamp;
+    use flare_store::{CollectionSpec, Store, StoreConfig};
+
     use super::*;
 
+    fn two_collections() -> [CollectionId; 2] {
+        let dir = tempfile::tempdir().unwrap();
+        let store = Store::open(dir.path(), StoreConfig::default()).unwrap();
+        let specs = ["a", "b"].map(|name| CollectionSpec {
+            name: name.into(),
+            coder: Vec::new(),
+            keep: true,
+        });
+        let ids = store.create_collections("job", specs.into()).unwrap();
+        ids.try_into().unwrap()
+    }
+
+    fn span(collection: CollectionId, rows: Range<u64>) -> Span {
+        Span {
+            collection,
+            rows,
+            bytes: 0,
+            hold: Timestamp::START,
+        }
+    }
+
     #[test]
-    fn rows_still_on_their_way_end_the_known_prefix() {
-        let mut known = Known::default();
-        known.add(0..10);
-        known.add(20..30);
-        known.add(4..6);
-        assert_eq!(known.prefix, 10);
-        known.add(10..20);
-        assert_eq!(known.prefix, 30);
+    fn rows_that_are_unconsumed_or_still_on_their_way_are_kept() {
+        let [edge, _] = two_collections();
+        let mut trimmer = Trimmer::new([edge]);
+        trimmer.handle_scheduled(&[span(edge, 0..10), span(edge, 20..30), span(edge, 4..6)]);
+        let unconsumed = [span(edge, 20..30), span(edge, 4..6)];
+        assert_eq!(trimmer.poll_trims(&unconsumed), [(edge, 4)]);
+        assert_eq!(trimmer.poll_trims([]), [(edge, 10)]);
+        assert_eq!(trimmer.poll_trims([]), []);
+        trimmer.handle_scheduled(&[span(edge, 10..20)]);
+        assert_eq!(trimmer.poll_trims([]), [(edge, 30)]);
+    }
+
+    #[test]
+    fn bounded_input_that_a_split_hands_back_is_not_trimmed() {
+        let [unbounded, bounded] = two_collections();
+        let mut trimmer = Trimmer::new([unbounded]);
+        trimmer.handle_scheduled(&[span(bounded, 0..10)]);
+        assert_eq!(trimmer.poll_trims([]), []);
+    }
+
+    #[test]
+    fn paged_values_outlast_the_elements_that_refer_to_them() {
+        let [groups, values] = two_collections();
+        let mut trimmer = Trimmer::new([groups, values]);
+        trimmer.handle_paged(vec![span(values, 0..100)], span(groups, 0..2));
+        trimmer.handle_scheduled(&[span(groups, 0..2)]);
+        assert_eq!(trimmer.poll_trims(&[span(groups, 1..2)]), [(groups, 1)]);
+        assert_eq!(trimmer.poll_trims([]), [(groups, 2)]);
+        assert_eq!(trimmer.poll_trims([]), [(values, 100)]);
     }
 }

@@ -13,6 +13,7 @@ use std::sync::Arc;
 
 use beam_model_rs::fn_execution::ProcessBundleDescriptor;
 use beam_model_rs::pipeline::ApiServiceDescriptor;
+use flare_coders::Block;
 use flare_engine::Splitting;
 use flare_graph::{Stateful, WorkerStage};
 use tokio::task::block_in_place;
@@ -91,6 +92,8 @@ impl WorkerNode {
         let job = &context.job;
         let mut lane = self.lanes[bundle.lane].lock().await;
         let work = block_in_place(|| lane.work(context, bundle, dofn, self.lanes.len()))?;
+        let input_bytes = work.blocks.iter().map(Block::byte_size).sum();
+        let _input_memory = job.store.memory().reserve("stateful input", input_bytes);
         let state = BundleState::new(job.store.clone(), &job.job_id, &dofn.step_name);
         let state = Arc::new(state.with_descriptor(self.descriptor.clone()));
 
@@ -130,13 +133,17 @@ async fn commit(
 ) -> Result<Effects, BundleError> {
     context.update(Update::Processed(bundle.id)).await?;
     let (job, node, response) = (&context.job, context.node(bundle), processed.response);
+    // What was split off may have been trimmed by now.
+    let bundle = &Bundle {
+        input: processed.input,
+        ..bundle.clone()
+    };
     let roots = roots::stage_residuals(context, bundle, &response.residual_roots)?;
     metrics.merge(&MetricSet::from_infos(
         &response.monitoring_infos,
         &job.plan,
     ));
-    let mut commit =
-        context.bundle_commit(bundle, &processed.input, processed.output.blocks, metrics);
+    let mut commit = context.bundle_commit(bundle, &bundle.input, processed.output.blocks, metrics);
     if let Some(state) = state {
         state.write_to(&mut commit);
     }

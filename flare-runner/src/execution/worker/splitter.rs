@@ -7,7 +7,7 @@ use beam_model_rs::fn_execution::ProcessBundleSplitResponse;
 use flare_engine::{
     Assignment, BundleProgress, Rebalancer, Residual, SplitReason, Splitting, Timestamp,
 };
-use flare_fnapi::BundleControl;
+use flare_fnapi::{BundleControl, WorkerError};
 use flare_store::CollectionId;
 use tokio_util::sync::CancellationToken;
 
@@ -22,6 +22,9 @@ const TICK: Duration = Duration::from_millis(100);
 const METRICS_INTERVAL: Duration = Duration::from_secs(1);
 
 const MAX_PATIENCE: Duration = Duration::from_secs(300);
+
+/// Splits also fail while a failed bundle is wound up, so one error proves nothing.
+const MAX_FAILED_CHECKPOINTS: u32 = 50;
 
 /// How long a stage's unbounded DoFn may take to put out its first element.
 pub struct StartUp {
@@ -79,11 +82,7 @@ impl<'a> Splitter<'a> {
         let mut rebalancer = Rebalancer::new(splitting);
         let started = Instant::now();
         let mut polled = started;
-        while answered
-            .run_until_cancelled(tokio::time::sleep(TICK))
-            .await
-            .is_some()
-        {
+        while runs_another_tick(answered).await {
             let split_may_follow = may_split && (splittable || self.node.pool.has_idle_slot());
             if !split_may_follow && polled.elapsed() < METRICS_INTERVAL {
                 continue;
@@ -100,15 +99,36 @@ impl<'a> Splitter<'a> {
             };
             if let Some(reason) = reason.filter(|reason| may_split && wanted(reason)) {
                 // Never abandoned: once asked for, a split must be known before the commit.
-                let source = &self.node.stage.source_id;
-                let split = self
-                    .control
-                    .split(source, reason.fraction_kept(), elements as i64);
-                self.apply(split.await?).await?;
+                match self.split(reason).await {
+                    Err(error) if splitting == Splitting::Unbounded => {
+                        return Err(self.abandon(error, answered).await);
+                    }
+                    split => self.apply(split?).await?,
+                }
                 rebalancer.handle_split();
             }
         }
         Ok(self.assignment.spans())
+    }
+
+    async fn split(&self, reason: SplitReason) -> Result<ProcessBundleSplitResponse, WorkerError> {
+        let source = &self.node.stage.source_id;
+        let elements = self.assignment.element_count() as i64;
+        let split = self.control.split(source, reason.fraction_kept(), elements);
+        split.await
+    }
+
+    /// A split that failed may have lost its residual, so the bundle cannot commit. It can be
+    /// retried once it has ended, which an unbounded DoFn may do only for a checkpoint.
+    async fn abandon(&self, cause: WorkerError, answered: &CancellationToken) -> BundleError {
+        let mut failures = 0;
+        while runs_another_tick(answered).await {
+            if failures == MAX_FAILED_CHECKPOINTS {
+                return BundleError::NoCheckpoint(cause);
+            }
+            failures += u32::from(self.split(SplitReason::Checkpoint).await.is_err());
+        }
+        cause.into()
     }
 
     /// Checkpointing a DoFn that has yet to claim anything only makes it start again, so one that
@@ -125,9 +145,12 @@ impl<'a> Splitter<'a> {
         true
     }
 
-    /// Nothing before the first element. Progress is advice, so an error is no failure.
+    /// Nothing before the first element. Progress is advice, so an error is no failure, and no
+    /// reason for an unbounded DoFn to go without checkpoints.
     async fn progress(&self) -> Option<BundleProgress> {
-        let infos = self.control.progress().await.ok()?;
+        let Ok(infos) = self.control.progress().await else {
+            return (self.node.splitting == Splitting::Unbounded).then(BundleProgress::default);
+        };
         let job = &self.context.job;
         let live = MetricSet::from_infos(&infos, &job.plan);
         job.metrics.observe(self.bundle.id.0, live);
@@ -164,6 +187,10 @@ impl<'a> Splitter<'a> {
 
         let mut residuals = Vec::new();
         if has_roots {
+            let bundle = &Bundle {
+                input: self.assignment.element(split_element),
+                ..bundle.clone()
+            };
             let mut roots = Vec::new();
             for primary in &split.primary_roots {
                 roots.extend(stage_root(context, bundle, primary, Timestamp::START)?);
@@ -172,7 +199,7 @@ impl<'a> Splitter<'a> {
             roots.extend(stage_residuals(context, bundle, &split.residual_roots)?);
 
             let node = context.node(bundle);
-            let commit = context.begin_commit(bundle, &self.assignment.element(split_element));
+            let commit = context.begin_commit(bundle, &bundle.input);
             residuals = context.commit(node, commit, roots).await?.residuals;
             let primary = residuals.drain(..primaries).map(|root| root.span);
             self.assignment.replace(split_element, primary.collect());
@@ -183,12 +210,17 @@ impl<'a> Splitter<'a> {
             resume_at: Timestamp::START,
         }));
         let update = Update::Split {
-            bundle: bundle.clone(),
+            bundle: bundle.id,
             kept: self.assignment.spans(),
             residuals,
         };
         context.update(update).await
     }
+}
+
+async fn runs_another_tick(answered: &CancellationToken) -> bool {
+    let tick = answered.run_until_cancelled(tokio::time::sleep(TICK));
+    tick.await.is_some()
 }
 
 fn element_fraction(progress: &Progress) -> Option<f64> {
