@@ -38,6 +38,7 @@ pub enum RunnerNode {
     SideView(SideView),
     SideGate(SideGate),
     SortByTime(SortByTime),
+    BoundedSortByTime,
 }
 
 /// What a runner node's bundle has made, ready to commit.
@@ -89,6 +90,7 @@ impl RunnerNode {
             }
             NodeKind::SideInputView(windowing) => Self::SideView(SideView::new(windowing)),
             NodeKind::SideInputGate(gate) => Self::SideGate(SideGate::new(gate, call)?),
+            NodeKind::SortByTime { .. } if node.bounded => Self::BoundedSortByTime,
             NodeKind::SortByTime { allowed_lateness } => {
                 Self::SortByTime(SortByTime::new(*allowed_lateness))
             }
@@ -100,7 +102,7 @@ impl RunnerNode {
 
     pub fn intake(&self) -> Intake {
         match self {
-            Self::Impulse | Self::SortedGroups(_) => Intake::Once,
+            Self::Impulse | Self::SortedGroups(_) | Self::BoundedSortByTime => Intake::Once,
             Self::Forward => Intake::Whole,
             Self::TestStream => Intake::Scripted,
             Self::TriggeredGroups(groups) => Intake::Keyed {
@@ -123,17 +125,18 @@ impl RunnerNode {
             Self::SideView(view) => block_in_place(|| view.run(context, bundle))?,
             Self::SideGate(gate) => gate.run(context, bundle).await?,
             Self::SortByTime(sort) => block_in_place(|| sort.run(context, bundle))?,
+            Self::BoundedSortByTime => {
+                block_in_place(|| sort_by_time::run_bounded(context, bundle))?
+            }
         };
         context.update(Update::Processed(bundle.id)).await?;
 
         let mut commit =
             context.bundle_commit(bundle, &bundle.input, produced.blocks, produced.metrics);
-        for span in bundle
-            .input
-            .iter()
-            .filter(|_| matches!(self, Self::Forward))
-        {
-            commit.link(context.output(bundle), span.collection, span.rows.clone());
+        if let Self::Forward = self {
+            for span in &bundle.input {
+                commit.link(context.output(bundle), span.collection, span.rows.clone());
+            }
         }
         let effects = context
             .commit(context.node(bundle), commit, Vec::new())

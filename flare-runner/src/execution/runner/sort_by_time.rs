@@ -11,6 +11,20 @@ use super::{BlockWriter, Produced};
 use crate::execution::context::{Bundle, Context};
 use crate::execution::error::BundleError;
 use crate::execution::metrics::{DROPPED_LATE, MetricSet};
+use crate::execution::sort::{Order, Sorter};
+
+/// Bounded input is all there at once, and may be larger than memory.
+pub fn run_bounded(context: &Context, bundle: &Bundle) -> Result<Produced, BundleError> {
+    let sorter = Sorter {
+        store: &context.job.store,
+        order: Order::Timestamp,
+        stopped: &context.stopped,
+    };
+    let mut runs = sorter.make_runs(context.read(bundle.input.clone()), 1)?;
+    let mut writer = BlockWriter::new(&context.job.store, context.output(bundle));
+    sorter.merge(runs.remove(0), |row| writer.push(row))?;
+    Ok(writer.finish()?.into())
+}
 
 /// A block, and the index of a row in it.
 type Held = (Arc<Block>, usize);

@@ -64,8 +64,7 @@ impl Cursor {
     }
 
     fn rank(&mut self) {
-        let row = self.row();
-        self.ranks = self.order.ranks(row.key, row.window);
+        self.ranks = self.order.ranks(&self.row());
     }
 
     /// Moves to the next row, if there is one.

@@ -3,6 +3,8 @@
 mod merge;
 mod order;
 mod run;
+#[cfg(test)]
+pub mod tests;
 
 use std::thread;
 

@@ -12,6 +12,7 @@ pub enum Order {
     WindowThenKey,
     /// Brings together the interval windows that a key's sessions are merged from.
     KeyThenWindowStart,
+    Timestamp,
 }
 
 /// The integers of a [`SortKey`].
@@ -49,7 +50,8 @@ impl SortKey<'_> {
 }
 
 impl Order {
-    pub fn ranks(self, key: &[u8], window: &[u8]) -> Ranks {
+    pub fn ranks(self, row: &Row) -> Ranks {
+        let Row { key, window, .. } = row;
         match self {
             Self::Window => (xxh3_64(window), 0),
             Self::WindowThenKey => (xxh3_64(window), xxh3_64(key)),
@@ -58,6 +60,7 @@ impl Order {
                 let start = IntervalWindow::decode(window).map_or(0, |window| window.start);
                 (xxh3_64(key), start.abs_diff(i64::MIN))
             }
+            Self::Timestamp => (row.timestamp.abs_diff(i64::MIN), 0),
         }
     }
 
@@ -66,6 +69,7 @@ impl Order {
             Self::Window => (window, &[][..]),
             Self::WindowThenKey => (window, key),
             Self::KeyThenWindowStart => (key, &[][..]),
+            Self::Timestamp => (&[][..], &[][..]),
         };
         SortKey {
             major_rank: ranks.0,
@@ -75,19 +79,26 @@ impl Order {
         }
     }
 
+    /// The place of the first row that has this key and window.
     pub fn key<'a>(self, key: &'a [u8], window: &'a [u8]) -> SortKey<'a> {
-        self.ranked(self.ranks(key, window), key, window)
+        self.of(&Row {
+            key,
+            value: &[],
+            timestamp: i64::MIN,
+            window,
+            pane: &[],
+        })
     }
 
     pub fn of<'a>(self, row: &Row<'a>) -> SortKey<'a> {
-        self.key(row.key, row.window)
+        self.ranked(self.ranks(row), row.key, row.window)
     }
 
     /// Which of `partitions` holds every row of this one's group.
     pub fn partition(self, (major, minor): Ranks, partitions: usize) -> usize {
         let hash = match self {
             Self::WindowThenKey => major.wrapping_add(minor),
-            Self::Window | Self::KeyThenWindowStart => major,
+            Self::Window | Self::KeyThenWindowStart | Self::Timestamp => major,
         };
         (hash % partitions as u64) as usize
     }

@@ -72,7 +72,7 @@ pub fn sort(sorter: Sorter, blocks: &[Block], partitions: usize) -> Result<Vec<R
     let mut rows = Vec::with_capacity(blocks.iter().map(Block::len).sum());
     let mut entries: Vec<Vec<Entry>> = vec![Vec::new(); partitions];
     for row in blocks.iter().flat_map(Block::rows) {
-        let ranks = order.ranks(row.key, row.window);
+        let ranks = order.ranks(&row);
         entries[order.partition(ranks, partitions)].push((ranks, rows.len() as u32));
         rows.push(row);
     }
