@@ -1,6 +1,8 @@
 //! A job's side inputs: bounded ones whole, and unbounded ones as the latest pane of each window.
 
 mod sorted;
+#[cfg(test)]
+mod tests;
 mod view;
 
 use std::collections::BTreeMap;
@@ -12,7 +14,7 @@ use flare_graph::{EdgeId, NodeId, NodeKind, Plan, SideInputAccess};
 use parking_lot::Mutex;
 
 pub use sorted::{Page, SideInput};
-pub use view::View;
+pub use view::{Snapshot, View};
 
 use super::context::Context;
 use super::error::BundleError;
@@ -59,15 +61,16 @@ impl SideInputs {
         self.views.get(&edge)
     }
 
-    /// What the side input holds now, for at least `window`.
+    /// What the side input holds for at least `window`. An unbounded one is read from `snapshot`.
     pub fn get(
         &self,
         context: &Context,
         side: &flare_graph::SideInput,
+        snapshot: Option<&Snapshot>,
         window: &[u8],
     ) -> Result<Arc<SideInput>, BundleError> {
-        if let Some(view) = self.view(side.edge) {
-            let pane = view.lock().pane(window);
+        if let Some(snapshot) = snapshot {
+            let pane = snapshot.pane(window);
             return pane
                 .sortings
                 .get(context, side, || pane.blocks.iter().cloned().map(Ok));

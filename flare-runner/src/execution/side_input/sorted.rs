@@ -28,9 +28,6 @@ pub struct SideInput {
     fences: Vec<(Vec<u8>, Vec<u8>)>,
 }
 
-/// A block's index, and a row's within it.
-type Position = (usize, usize);
-
 impl SideInput {
     pub(super) fn new(
         sorter: Sorter,
@@ -122,23 +119,21 @@ impl SideInput {
         mut token: &[u8],
         mut write: impl FnMut(Row, &mut Vec<u8>) -> ControlFlow<()>,
     ) -> Result<Page, BundleError> {
+        let wanted = match key {
+            Some(key) => self.order.key(key, window),
+            None => self.order.key(&[], window).first_of_major(),
+        };
         let (first_block, mut first_row) = if token.is_empty() {
-            let wanted = self.order.key(key.unwrap_or_default(), window);
-            self.seek(if key.is_some() {
-                wanted
-            } else {
-                wanted.first_of_major()
-            })?
+            (self.seek_block(wanted), None)
         } else {
-            (
-                read_varint(&mut token)? as usize,
-                read_varint(&mut token)? as usize,
-            )
+            let mut field = || read_varint(&mut token).map(|field| field as usize);
+            (field()?, Some(field()?))
         };
         let mut page = Page::default();
         for (block_index, block) in self.blocks.iter().enumerate().skip(first_block) {
             let block = block.load()?;
-            for index in std::mem::take(&mut first_row)..block.len() {
+            let start = first_row.replace(0);
+            for index in start.unwrap_or_else(|| self.seek_row(&block, wanted))..block.len() {
                 let row = block.row(index);
                 if Encoded::new(row.window) != Encoded::new(window)
                     || key.is_some_and(|key| key != row.key)
@@ -155,14 +150,13 @@ impl SideInput {
         Ok(page)
     }
 
-    /// Where the first row at or after `wanted` is.
-    fn seek(&self, wanted: SortKey) -> Result<Position, BundleError> {
+    /// The block that has the first row at or after `wanted`.
+    fn seek_block(&self, wanted: SortKey) -> usize {
         let fences = &self.fences;
-        let index = fences.partition_point(|(key, window)| self.order.key(key, window) < wanted);
-        let Some(block) = self.blocks.get(index) else {
-            return Ok((index, 0));
-        };
-        let block = block.load()?;
+        fences.partition_point(|(key, window)| self.order.key(key, window) < wanted)
+    }
+
+    fn seek_row(&self, block: &Block, wanted: SortKey) -> usize {
         let (mut low, mut high) = (0, block.len());
         while low < high {
             let middle = low.midpoint(high);
@@ -171,6 +165,6 @@ impl SideInput {
                 false => high = middle,
             }
         }
-        Ok((index, low))
+        low
     }
 }

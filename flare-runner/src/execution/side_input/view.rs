@@ -17,11 +17,26 @@ pub(super) struct ViewPane {
     pub sortings: Sortings,
 }
 
+/// One version of a view. A bundle keeps to the version that its cache token names: the worker
+/// may have cached a first page, and that page's token is good for no other version.
+#[derive(Clone, Default)]
+pub struct Snapshot {
+    pub version: u64,
+    /// By the bytes with which workers ask for the window.
+    panes: HashMap<Arc<[u8]>, Arc<ViewPane>>,
+}
+
+impl Snapshot {
+    pub(super) fn pane(&self, window: &[u8]) -> Arc<ViewPane> {
+        self.panes.get(window).cloned().unwrap_or_default()
+    }
+}
+
 pub struct View {
     allowed_lateness: i64,
     readers: Vec<(NodeId, SideInput)>,
-    /// By the bytes with which workers ask for the window.
-    panes: HashMap<Arc<[u8]>, Arc<ViewPane>>,
+    /// Copied only if it changes while a bundle has it.
+    latest: Arc<Snapshot>,
     by_end: BTreeSet<(Timestamp, Arc<[u8]>)>,
     /// The most that a main input's window may be late.
     reader_lateness: i64,
@@ -30,8 +45,6 @@ pub struct View {
     lookback: i64,
     /// The end of the latest window that was freed.
     freed_through: Timestamp,
-    /// Changes with every pane, so that workers drop what they have cached.
-    pub version: u64,
 }
 
 impl View {
@@ -39,12 +52,11 @@ impl View {
         Self {
             allowed_lateness,
             readers: Vec::new(),
-            panes: HashMap::new(),
+            latest: Arc::default(),
             by_end: BTreeSet::new(),
             reader_lateness: 0,
             lookback: 0,
             freed_through: Timestamp::START,
-            version: 0,
         }
     }
 
@@ -63,9 +75,10 @@ impl View {
         let name: Arc<[u8]> = self.name(encoded).into();
         self.by_end.insert((window.max_timestamp(), name.clone()));
         let sortings = Sortings::default();
-        self.panes
-            .insert(name, Arc::new(ViewPane { blocks, sortings }));
-        self.version += 1;
+        let latest = Arc::make_mut(&mut self.latest);
+        let pane = Arc::new(ViewPane { blocks, sortings });
+        latest.panes.insert(name, pane);
+        latest.version += 1;
     }
 
     /// Whether `main` may read `side`: it has fired, or at the view's `watermark` it never will.
@@ -82,12 +95,12 @@ impl View {
             return Err(BundleError::SideWindowFreed);
         }
         self.lookback = self.lookback.max(lookback);
-        let has_fired = self.panes.contains_key(self.name(encoded_side));
+        let has_fired = self.latest.panes.contains_key(self.name(encoded_side));
         Ok(has_fired || watermark > side.expiry(self.allowed_lateness))
     }
 
-    pub(super) fn pane(&self, window: &[u8]) -> Arc<ViewPane> {
-        self.panes.get(window).cloned().unwrap_or_default()
+    pub fn snapshot(&self) -> Arc<Snapshot> {
+        self.latest.clone()
     }
 
     pub(super) fn free_old_windows(&mut self, watermark: impl Fn(NodeId) -> Timestamp) {
@@ -100,7 +113,7 @@ impl View {
             .filter(|(end, _)| end.plus(grace) < passed)
         {
             self.freed_through = self.freed_through.max(*end);
-            self.panes.remove(name);
+            Arc::make_mut(&mut self.latest).panes.remove(name);
             self.by_end.pop_first();
         }
     }

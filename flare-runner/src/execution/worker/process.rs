@@ -14,6 +14,7 @@ use super::splitter::Splitter;
 use super::state::StageState;
 use crate::execution::context::{Bundle, Context, Span};
 use crate::execution::error::BundleError;
+use crate::execution::side_input::Snapshot;
 use crate::execution::user_state::BundleState;
 
 /// A bundle's view of user state, and the name under which the worker may cache it.
@@ -63,14 +64,18 @@ impl WorkerNode {
             .drain_descriptor
             .as_ref()
             .filter(|_| context.job.drain.is_cancelled());
+        let sides = self.stage.side_inputs.iter();
+        let snapshots: Vec<_> = sides
+            .map(|side| Some(context.side_inputs.view(side.edge)?.lock().snapshot()))
+            .collect();
         let spec = BundleSpec {
             descriptor: draining.unwrap_or(&self.descriptor).clone(),
-            cache_tokens: self.cache_tokens(context, state_token),
+            cache_tokens: self.cache_tokens(&snapshots, state_token),
             state: Arc::new(StageState {
                 context: context.clone(),
                 node: self.clone(),
                 user_state,
-                side_inputs: Default::default(),
+                snapshots,
             }),
         };
         let running = worker.start_bundle(spec).await?;
@@ -109,10 +114,14 @@ impl WorkerNode {
         })
     }
 
-    fn cache_tokens(&self, context: &Context, user_state: Option<u64>) -> Vec<CacheToken> {
-        let side_inputs = self.stage.side_inputs.iter().map(|side| {
-            let view = context.side_inputs.view(side.edge);
-            let version = view.map_or(0, |view| view.lock().version);
+    fn cache_tokens(
+        &self,
+        snapshots: &[Option<Arc<Snapshot>>],
+        user_state: Option<u64>,
+    ) -> Vec<CacheToken> {
+        let sides = self.stage.side_inputs.iter().zip(snapshots);
+        let side_inputs = sides.map(|(side, snapshot)| {
+            let version = snapshot.as_ref().map_or(0, |snapshot| snapshot.version);
             CacheToken {
                 token: format!("side input {} at {version}", side.edge.0).into(),
                 r#type: Some(cache_token::Type::SideInput(cache_token::SideInput {

@@ -1,28 +1,24 @@
 //! Answers a stage's state requests: user state, side inputs, and the values of large keys.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use beam_model_rs::fn_execution::state_key::Type;
 use beam_model_rs::fn_execution::{StateGetResponse, StateKey, state_request, state_response};
 use flare_fnapi::StateHandler;
-use parking_lot::Mutex;
 
 use super::WorkerNode;
 use crate::execution::context::Context;
 use crate::execution::error::BundleError;
 use crate::execution::paged_values::PagedValues;
-use crate::execution::side_input::{Page, SideInput};
+use crate::execution::side_input::{Page, SideInput, Snapshot};
 use crate::execution::user_state::BundleState;
-
-type SideWindow = (usize, Vec<u8>);
 
 pub struct StageState {
     pub context: Arc<Context>,
     pub node: Arc<WorkerNode>,
     pub user_state: Option<Arc<BundleState>>,
-    /// By side input and window. The bundle keeps to the version that it first read.
-    pub side_inputs: Mutex<HashMap<SideWindow, Arc<SideInput>>>,
+    /// For each of the stage's side inputs, if it is unbounded.
+    pub snapshots: Vec<Option<Arc<Snapshot>>>,
 }
 
 impl StateHandler for StageState {
@@ -80,21 +76,12 @@ impl StageState {
         id: &str,
         window: &[u8],
     ) -> Result<Arc<SideInput>, BundleError> {
-        let mut declared = self.node.stage.side_inputs.iter().enumerate();
-        let (index, side) = declared
-            .find(|(_, side)| side.transform_id == transform && side.side_input_id == id)
+        let mut declared = self.node.stage.side_inputs.iter().zip(&self.snapshots);
+        let (side, snapshot) = declared
+            .find(|(side, _)| side.transform_id == transform && side.side_input_id == id)
             .ok_or_else(|| BundleError::Protocol(format!("{transform} has no side input {id}")))?;
-        let side_window = (index, window.to_vec());
-        if let Some(pinned) = self.side_inputs.lock().get(&side_window) {
-            return Ok(pinned.clone());
-        }
-        let current = self.context.side_inputs.get(&self.context, side, window)?;
-        Ok(self
-            .side_inputs
-            .lock()
-            .entry(side_window)
-            .or_insert(current)
-            .clone())
+        let side_inputs = &self.context.side_inputs;
+        side_inputs.get(&self.context, side, snapshot.as_deref(), window)
     }
 
     /// A page is one stored block.
