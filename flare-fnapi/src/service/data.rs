@@ -85,7 +85,10 @@ impl DataPlane {
     async fn deliver(&self, chunk: OutputChunk) {
         let route = self.outputs.lock().get(&chunk.instruction_id).cloned();
         if let Some((bundle, output)) = route {
-            bundle.failed.run_until_cancelled(output.send(chunk)).await;
+            bundle
+                .failed
+                .run_until_cancelled(chunk.enqueue(&output))
+                .await;
         }
     }
 }

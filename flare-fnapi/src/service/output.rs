@@ -10,6 +10,8 @@ use super::{Worker, WorkerError, bundle::RunningBundle};
 
 /// For each bundle.
 const QUEUED_OUTPUT_CHUNKS: usize = 4;
+/// What Java sends at a time. Python sends ten times as much.
+const USUAL_CHUNK_BYTES: usize = 1 << 20;
 
 /// Where a chunk of output comes from.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -47,6 +49,15 @@ impl OutputChunk {
             is_last: chunk.is_last,
         });
         data.chain(timers)
+    }
+
+    /// A large chunk waits for as much room as several usual ones take.
+    pub(super) async fn enqueue(self, queue: &mpsc::Sender<Self>) {
+        let places = (self.bytes.len() / USUAL_CHUNK_BYTES).clamp(1, QUEUED_OUTPUT_CHUNKS);
+        let room = queue.reserve_many(places).await;
+        if let Some(place) = room.into_iter().flatten().next() {
+            place.send(self);
+        }
     }
 }
 
