@@ -33,6 +33,19 @@ const DROPPED_PREFIXES: &[&str] = &[
     // Python warns of this in every job that does not save its main session.
     "No session file found",
 ];
+/// What Java's harness prints before its logging stream opens, and after it has closed.
+const CHATTER_PREFIXES: &[&str] = &[
+    "Running JvmInitializer#",
+    "Completed JvmInitializer#",
+    "SDK Fn Harness started",
+    "Logging location ",
+    "Control location ",
+    "Status location ",
+];
+const CHATTER_SUFFIXES: &[&str] = &[
+    " org.apache.beam.fn.harness.FnHarness main",
+    ": Shutting SDK harness down.",
+];
 
 /// Everything that one worker or tool says.
 pub(super) struct Output {
@@ -85,13 +98,14 @@ impl Output {
             let text = String::from_utf8_lossy(piece.trim_ascii_end());
             if at_line_start && !text.is_empty() {
                 let was_cut = !ends_line && piece.len() as u64 == MAX_LINE_BYTES;
+                let severity = printed_severity(&text);
                 let line = LogLine {
                     time: SystemTime::now(),
-                    severity: Severity::Info,
+                    severity,
                     worker: self.name.clone(),
                     text: format!("{text}{}", if was_cut { " [cut]" } else { "" }),
                 };
-                self.record(line, true);
+                self.record(line, severity > Severity::Debug);
             }
             at_line_start = ends_line;
             piece.clear();
@@ -140,6 +154,16 @@ impl Output {
     }
 }
 
+fn printed_severity(line: &str) -> Severity {
+    let is_chatter = CHATTER_PREFIXES.iter().any(|mark| line.starts_with(mark))
+        || CHATTER_SUFFIXES.iter().any(|mark| line.ends_with(mark));
+    if is_chatter {
+        Severity::Debug
+    } else {
+        Severity::Info
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -169,6 +193,15 @@ mod tests {
         });
         assert_eq!(*lines.lock(), ["cannot read /tmp/java-1/a.jar"]);
         assert_eq!(output.tail(), *lines.lock());
+    }
+
+    #[tokio::test]
+    async fn what_the_harness_prints_of_itself_is_logged_but_is_no_last_output() {
+        let (output, lines) = output();
+        let printed = "SDK Fn Harness started\nmine\nINFO: Shutting SDK harness down.\n";
+        output.read(printed.as_bytes()).await;
+        assert_eq!(lines.lock().len(), 3);
+        assert_eq!(output.tail(), ["mine"]);
     }
 
     #[tokio::test]
