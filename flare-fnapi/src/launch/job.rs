@@ -17,7 +17,7 @@ use super::{
     sizing::Size,
     supervisor::Supervisor,
 };
-use crate::LogSink;
+use crate::{LogSink, Worker};
 
 /// A job whose workers can run here, and have not been started.
 pub struct WorkerPlan {
@@ -96,7 +96,7 @@ impl WorkerPlan {
         Ok(JobWorkers {
             endpoint,
             pools,
-            stop: supervisor.stop.clone(),
+            supervisor,
             cleanup,
         })
     }
@@ -129,7 +129,7 @@ async fn clean_up(supervisor: Arc<Supervisor>, dir: TempDir, memory: Reservation
 pub struct JobWorkers {
     endpoint: ApiServiceDescriptor,
     pools: BTreeMap<String, Arc<Pool>>,
-    stop: CancellationToken,
+    supervisor: Arc<Supervisor>,
     cleanup: TaskTracker,
 }
 
@@ -144,15 +144,20 @@ impl JobWorkers {
         self.pools.get(environment_id).cloned()
     }
 
+    /// The workers that are connected now, by name. Starts none.
+    pub fn connected(&self) -> Vec<Arc<Worker>> {
+        self.supervisor.connected()
+    }
+
     /// Returns once every worker is gone and the job's files and memory have been given back.
     pub async fn shutdown(&self) {
-        self.stop.cancel();
+        self.supervisor.stop.cancel();
         self.cleanup.wait().await;
     }
 }
 
 impl Drop for JobWorkers {
     fn drop(&mut self) {
-        self.stop.cancel();
+        self.supervisor.stop.cancel();
     }
 }

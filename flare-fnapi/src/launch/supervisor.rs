@@ -58,6 +58,15 @@ impl Supervisor {
         watcher
     }
 
+    pub fn connected(&self) -> Vec<Arc<Worker>> {
+        let workers = self.workers.lock();
+        let connected = workers.values().filter_map(|state| match &*state.borrow() {
+            WorkerState::Connected(worker) if worker.is_connected() => Some(worker.clone()),
+            _ => None,
+        });
+        connected.collect()
+    }
+
     async fn run(
         &self,
         name: &str,

@@ -91,10 +91,12 @@ async fn a_lost_worker_is_described_and_replaced() {
     assert!(loss.ends_with(&format!(
         "was killed by SIGHUP. Its last output:\npid {pid}"
     )));
+    assert!(workers.connected().is_empty());
 
     let (second, _control) = tokio::join!(pool.worker(0), come_up(1));
     let second = second.unwrap();
     assert_eq!(second.name(), "sdk-2");
+    assert_eq!(format!("{:?}", workers.connected()), r#"[Worker("sdk-2")]"#);
     workers.shutdown().await;
     assert!(!second.is_connected());
     assert!(matches!(pool.worker(0).await, Err(LaunchError::Stopped)));

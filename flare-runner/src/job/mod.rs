@@ -14,10 +14,8 @@ pub use registry::Jobs;
 use std::sync::{Arc, Weak};
 
 use beam_model_rs::pipeline::Pipeline;
-use flare_fnapi::{ClientContext, JobWorkers, Worker};
+use flare_fnapi::{ClientContext, JobWorkers};
 use flare_graph::Plan;
-use futures::FutureExt;
-use itertools::Itertools;
 use parking_lot::Mutex;
 use prost_types::Struct;
 use tokio::sync::{oneshot, watch};
@@ -73,18 +71,6 @@ impl Job {
         let reached = |record: &JobRecord| states.contains(&record.state()) || record.has_ended();
         let record = record.wait_for(reached).await;
         Ok(record.map_err(|_| Error::Stopping)?.state())
-    }
-
-    /// The first worker of each pool, where it has connected. Asking for another would start it.
-    fn first_workers(&self) -> Vec<Arc<Worker>> {
-        let workers = self.workers.lock().upgrade();
-        let pools = self
-            .plan
-            .environments
-            .keys()
-            .filter_map(|id| workers.as_ref()?.pool(id));
-        let connected = pools.filter_map(|pool| pool.worker(0).now_or_never()?.ok());
-        connected.unique_by(Arc::as_ptr).collect()
     }
 }
 

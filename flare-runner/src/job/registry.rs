@@ -294,12 +294,10 @@ impl Jobs {
         .await
     }
 
-    /// What the first worker of each of a job's environments says about itself.
+    /// What each of a job's connected workers says about itself.
     pub async fn workers(&self, id: &str) -> Vec<WorkerStatus> {
-        let connected = self
-            .live(id)
-            .map(|job| job.first_workers())
-            .unwrap_or_default();
+        let workers = self.live(id).and_then(|job| job.workers.lock().upgrade());
+        let connected = workers.map_or(Vec::new(), |workers| workers.connected());
         join_all(connected.iter().map(|worker| async {
             let report = match tokio::time::timeout(STATUS_TIMEOUT, worker.status()).await {
                 Ok(answer) => answer.unwrap_or_else(|error| error.to_string()),
