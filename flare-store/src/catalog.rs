@@ -249,6 +249,16 @@ impl Catalog {
         self.collections.insert(id, collection);
     }
 
+    /// Whether `job` has finished, and retention has removed all its rows.
+    pub fn is_spent(&self, job: &str) -> bool {
+        let is_removed = |id| {
+            self.get(id)
+                .is_ok_and(|it| it.state == CollectionState::Removed)
+        };
+        let job = self.jobs.get(job);
+        job.is_some_and(|job| job.finished && job.collections.iter().copied().all(is_removed))
+    }
+
     /// The disk space that each collection in `trimming` keeps for rows that no reader needs.
     pub fn trimmed_bytes(&self) -> impl Iterator<Item = (u64, CollectionId)> {
         let bytes = |&id| Some((self.collections.get(&id)?.trimmed.disk_bytes, id));

@@ -35,7 +35,7 @@ pub(crate) fn sweep(shared: &Shared) -> Result<()> {
     finished.iter().try_for_each(|job| delete(journal, job))
 }
 
-fn delete(journal: &Journal, job: &str) -> Result<()> {
+pub(crate) fn delete(journal: &Journal, job: &str) -> Result<()> {
     let mut start = Space::State.job_key(job, &[])?;
     // No UTF-8 text ends in 0xff, nor does the length of an empty one.
     let mut end = start.clone();

@@ -287,6 +287,17 @@ impl Store {
         self.change(Change::FinishJob(job.to_owned()))
     }
 
+    /// Deletes a finished job with its records and counts, but not while retention keeps any of its
+    /// rows. A crash may bring it back, whole.
+    pub fn forget_job(&self, job: &str) -> Result<()> {
+        if !self.shared.catalog.lock().is_spent(job) {
+            return Ok(());
+        }
+        // Nothing would find the state once its job is gone.
+        state::delete(&self.shared.disk.journal, job)?;
+        self.change(Change::ForgetJob(job.to_owned()))
+    }
+
     /// Does now what the store does in the background: applies retention and, unless an
     /// [`ActivityGuard`] is held, settles all that is pending.
     pub fn settle_now(&self) -> Result<()> {

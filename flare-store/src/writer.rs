@@ -21,6 +21,8 @@ pub(crate) enum Change {
     Release(CollectionId),
     Trim(CollectionId, u64),
     FinishJob(String),
+    /// Deletes the last traces of a spent job whose state is gone.
+    ForgetJob(String),
     Remove(Vec<CollectionId>),
     /// Switches a collection from its blocks to the extents of its table.
     Settle(CollectionId, Vec<Extent>),

@@ -110,9 +110,16 @@ impl Archive {
         Ok(())
     }
 
-    /// Removes the oldest folders beyond the limits, but none of a live job.
-    pub fn prune(&self, is_live: impl Fn(&str) -> bool) -> io::Result<()> {
-        prune(&self.dir, MAX_FOLDERS, MAX_FOLDER_BYTES, is_live)
+    /// Removes the oldest folders beyond the limits, but none of a live job. A job that has lost
+    /// its folder is forgotten once retention has removed its PCollections too.
+    pub fn prune(&self, is_live: impl Fn(&str) -> bool) -> Result<()> {
+        prune(&self.dir, MAX_FOLDERS, MAX_FOLDER_BYTES, &is_live)?;
+        for id in self.store.jobs()? {
+            if !is_live(&id) && !self.folder(&id).try_exists()? {
+                self.store.forget_job(&id)?;
+            }
+        }
+        Ok(())
     }
 
     fn put(&self, id: &str, key: &str, value: Vec<u8>) -> Committing {
@@ -170,6 +177,21 @@ mod tests {
     use std::time::{Duration, SystemTime};
 
     use super::*;
+
+    #[test]
+    fn a_job_without_a_folder_or_rows_is_forgotten_unless_it_is_live() {
+        let dir = tempfile::tempdir().unwrap();
+        let store = Store::open(&dir.path().join("store"), Default::default()).unwrap();
+        let archive = Archive::open(store, dir.path().to_owned()).unwrap();
+        let ids = [1, 2, 3].map(|number| format!("{number:012}"));
+        for id in &ids {
+            drop(archive.save(&JobRecord::prepared(id.clone(), "name".into())));
+            archive.release(id).unwrap();
+        }
+        fs::create_dir(archive.folder(&ids[1])).unwrap();
+        archive.prune(|id| id == ids[2]).unwrap();
+        assert_eq!(archive.store.jobs().unwrap(), ids[1..]);
+    }
 
     #[test]
     fn pruning_takes_the_oldest_finished_jobs_by_count_and_by_size() {

@@ -46,8 +46,8 @@ impl<'a> Group<'a> {
     pub fn apply(&mut self, change: Change) -> Result<Vec<Appended>> {
         self.needs_sync |= match &change {
             Change::Commit(commit) => !commit.is_empty(),
-            // Nobody waits for these, and one lost in a crash only keeps rows for longer.
-            Change::Release(_) | Change::Trim(..) | Change::Barrier => false,
+            // One of these that is lost in a crash only keeps things for longer.
+            Change::Release(_) | Change::Trim(..) | Change::ForgetJob(_) | Change::Barrier => false,
             _ => true,
         };
         let catalog = &self.shared.catalog;
@@ -83,6 +83,7 @@ impl<'a> Group<'a> {
                 }
                 self.needs_upkeep = true;
             }
+            Change::ForgetJob(job) => self.forget(&job)?,
             Change::Remove(ids) => {
                 let mut catalog = catalog.lock();
                 for id in ids {
@@ -275,6 +276,28 @@ impl<'a> Group<'a> {
             let number = holder.id;
             self.put(Space::Garbage.key(&[number]), NumberRecord { number });
         }
+    }
+
+    fn forget(&mut self, job: &str) -> Result<()> {
+        let mut keys = vec![Space::Job.job_key(job, &[])?];
+        for space in [Space::Record, Space::Consumed] {
+            let prefix = space.job_key(job, &[])?;
+            let written = self.shared.disk.journal.scan(&prefix)?;
+            keys.extend(written.into_iter().map(|(key, _)| key));
+            let unwritten = self.batch.keys().filter(|key| key.starts_with(&prefix));
+            keys.extend(unwritten.cloned());
+        }
+        let catalog = &mut *self.shared.catalog.lock();
+        if catalog.is_spent(job)
+            && let Some(job) = catalog.jobs.remove(job)
+        {
+            for id in job.collections {
+                catalog.collections.remove(&id);
+                keys.push(Space::Collection.key(&[id.0]));
+            }
+            self.batch.extend(keys.into_iter().map(|key| (key, None)));
+        }
+        Ok(())
     }
 
     fn note_job(&mut self, catalog: &mut Catalog, id: &str, finished: bool) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use flare_store::{CollectionState::*, StoreConfig};
+use flare_store::{CollectionState::*, Commit, StoreConfig};
 
 use crate::support::*;
 
@@ -121,4 +121,39 @@ fn a_read_under_way_outlives_removal() {
     assert_eq!(store.states("job"), [Removed]);
     assert_eq!(numbers(reader).unwrap(), Vec::from_iter(0..100));
     assert!(store.files("blocks").is_empty());
+}
+
+#[test]
+fn a_job_is_forgotten_only_once_it_has_finished_and_its_rows_are_gone() {
+    let mut store = Fixture::new();
+    let jobs = ["job", "job-2", "running"];
+    let ids = jobs.map(|job| {
+        let [id] = create(&store, job, [true]);
+        append(&store, job, id, 0..4, TINY);
+        let mut commit = Commit::new(job);
+        commit.put("record", vec![1]);
+        commit.consume("reader", id, 0..4);
+        store.commit(commit).wait().unwrap();
+        store.release(id);
+        id
+    });
+    store.finish_job("job").unwrap();
+    store.finish_job("job-2").unwrap();
+    store.forget_job("job").unwrap();
+    check(&store, ids[0], 0..4, 0..4);
+
+    store.advance(8 * DAY);
+    store.settle_now().unwrap();
+    store.forget_job("job").unwrap();
+    store.forget_job("running").unwrap();
+    for _ in 0..2 {
+        assert_eq!(store.jobs().unwrap(), jobs[1..]);
+        for (job, id) in jobs.into_iter().zip(ids) {
+            let left = usize::from(job != "job");
+            assert_eq!(store.collections(job).len(), left);
+            assert_eq!(store.records(job, "").unwrap().len(), left);
+            assert_eq!(store.consumed(job, "reader", id).unwrap().len(), left);
+        }
+        store.reopen();
+    }
 }
