@@ -13,6 +13,29 @@ impl Coder {
         self.read(&mut bytes).map(<[u8]>::len)
     }
 
+    /// Whether the end of every value can be found: all unknown parts are under a length prefix.
+    pub fn is_frameable(&self) -> bool {
+        match self {
+            Self::Unknown { .. } => false,
+            Self::Iterable(part)
+            | Self::StateBackedIterable(part)
+            | Self::Nullable(part)
+            | Self::CustomWindow(part)
+            | Self::ShardedKey(part)
+            | Self::ParamWindowedValue { value: part, .. } => part.is_frameable(),
+            Self::Kv(first, second)
+            | Self::WindowedValue {
+                value: first,
+                window: second,
+            }
+            | Self::Timer {
+                key: first,
+                window: second,
+            } => first.is_frameable() && second.is_frameable(),
+            _ => true,
+        }
+    }
+
     /// Takes the bytes of one value off the front of `input`.
     #[inline]
     pub(crate) fn read<'a>(&self, input: &mut &'a [u8]) -> Result<&'a [u8]> {

@@ -1,10 +1,13 @@
 //! Where Beam's Java worker needs more care than its protos let on.
 
-use beam_model_rs::pipeline::{FunctionSpec, WindowingStrategy};
+use std::collections::BTreeMap;
+
+use beam_model_rs::pipeline::{self, FunctionSpec, WindowingStrategy};
 use beam_model_rs::urns::standard_coders::{
-    CUSTOM_WINDOW, GLOBAL_WINDOW, INTERVAL_WINDOW, LENGTH_PREFIX, PARAM_WINDOWED_VALUE,
-    WINDOWED_VALUE,
+    CUSTOM_WINDOW, DOUBLE, GLOBAL_WINDOW, INTERVAL_WINDOW, LENGTH_PREFIX, PARAM_WINDOWED_VALUE,
+    VARINT, WINDOWED_VALUE,
 };
+use flare_coders::Coder;
 use flare_coders::wire::read_bytes;
 
 use crate::coders::Coders;
@@ -13,6 +16,16 @@ const WINDOW_FN: &str = "beam:window_fn:serialized_java:v1";
 const COMBINE_FN: &str = "beam:combinefn:javasdk:v1";
 const CONTEXT_CLASS: &[u8] =
     b"org.apache.beam.sdk.transforms.CombineWithContext$CombineFnWithContext";
+const CODER: &str = "beam:coders:javasdk:0.1";
+/// Beam's own Java coders that have no URN, each with a standard coder whose values are as long.
+const CODER_TWINS: [(&str, &str); 4] = [
+    ("org.apache.beam.sdk.coders.VarIntCoder", VARINT),
+    ("org.apache.beam.sdk.coders.DurationCoder", VARINT),
+    ("org.apache.beam.sdk.coders.BigEndianLongCoder", DOUBLE),
+    ("org.apache.beam.sdk.coders.InstantCoder", DOUBLE),
+];
+/// What a serialized object holds ahead of the name of its class.
+const OBJECT_HEADER_BYTES: usize = 6;
 
 /// A snappy-java stream is a header, then raw Snappy blocks that each follow their length.
 const SNAPPY_HEADER_BYTES: usize = 16;
@@ -61,6 +74,34 @@ pub fn needs_context(combine_fn: &FunctionSpec) -> bool {
                 .windows(CONTEXT_CLASS.len())
                 .any(|name| name == CONTEXT_CLASS)
         })
+}
+
+/// A coder that finds the ends of the values of a Java multimap, or `None` if only the SDK can.
+///
+/// The worker encodes them with the DoFn's own coder, whatever the descriptor says, so a length
+/// prefix cannot be asked for.
+pub fn multimap_value_coder(
+    id: &str,
+    mut coders: BTreeMap<String, pipeline::Coder>,
+) -> Option<Coder> {
+    for spec in coders.values_mut().filter_map(|coder| coder.spec.as_mut()) {
+        if let Some(urn) = standard_twin(spec) {
+            spec.urn = urn.to_owned();
+        }
+    }
+    Coder::from_proto(id, &coders)
+        .ok()
+        .filter(Coder::is_frameable)
+}
+
+fn standard_twin(coder: &FunctionSpec) -> Option<&'static str> {
+    let object = first_block((coder.urn == CODER).then_some(&coder.payload)?)?;
+    let (length, rest) = object.get(OBJECT_HEADER_BYTES..)?.split_first_chunk()?;
+    let name = rest.get(..u16::from_be_bytes(*length).into())?;
+    let twin = CODER_TWINS
+        .iter()
+        .find(|(class, _)| class.as_bytes() == name);
+    twin.map(|&(_, urn)| urn)
 }
 
 fn first_block(stream: &[u8]) -> Option<Vec<u8>> {

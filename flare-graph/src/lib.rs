@@ -31,6 +31,7 @@ use beam_model_rs::pipeline::{Components, Pipeline};
 
 pub use drawing::Drawing;
 pub use error::PlanError;
+pub use java::multimap_value_coder;
 pub use plan::{
     Edge, EdgeId, GatedSide, GroupByKey, Merging, Node, NodeId, NodeKind, Plan, SideInput,
     SideInputAccess, SideInputGate, Splittable, Stateful, TestEvent, TestStream, TimerFamily,

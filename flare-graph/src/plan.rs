@@ -36,6 +36,26 @@ impl Plan {
     pub fn step_name(&self, transform_id: &str) -> Option<&str> {
         self.step_names.get(transform_id).map(String::as_str)
     }
+
+    /// What will fail the job if its code does it, which a pipeline does not show.
+    pub fn warnings(&self) -> Vec<String> {
+        let mut warnings = Vec::new();
+        for node in &self.nodes {
+            if let NodeKind::Worker(stage) = &node.kind
+                && let Some(stateful) = &stage.stateful
+            {
+                warnings.extend(stateful.unlistable_multimaps.iter().map(|id| {
+                    format!(
+                        "Transform {:?} must not call entries() on its multimap state {id:?}, \
+                         because only the SDK can tell where its values end. Use keys() and get(), \
+                         or wrap the value coder in a LengthPrefixCoder.",
+                        stateful.step_name
+                    )
+                }));
+            }
+        }
+        warnings
+    }
 }
 
 /// A PCollection that goes through the Element Store.
@@ -268,6 +288,8 @@ pub struct Stateful {
     pub on_window_expiration: Option<usize>,
     /// In milliseconds.
     pub allowed_lateness: i64,
+    /// The ids of the multimaps whose values the runner cannot count, as listing entries takes.
+    pub(crate) unlistable_multimaps: Vec<String>,
     pub(crate) bare_windows: bool,
 }
 

@@ -10,7 +10,7 @@ use beam_model_rs::urns::standard_user_state_types::{BAG, MULTIMAP, ORDERED_LIST
 use prost::Message;
 
 use crate::graph::{Graph, Step};
-use crate::{PlanError, Stateful, TimerFamily, windowing};
+use crate::{PlanError, Stateful, TimerFamily, java, windowing};
 
 /// Validates the state that a ParDo declares, and notes the coders that it names.
 pub fn declare(
@@ -87,7 +87,7 @@ pub fn frame(step: &mut Step, graph: &mut Graph) -> Result<(), PlanError> {
 pub fn describe(step: &Step, graph: &Graph) -> Result<Stateful, PlanError> {
     let payload: ParDoPayload = step.payload()?;
     let mut timer_families = Vec::new();
-    for (id, family) in payload.timer_family_specs {
+    for (id, family) in &payload.timer_family_specs {
         let event_time = match family.time_domain() {
             time_domain::Enum::EventTime => true,
             time_domain::Enum::ProcessingTime => false,
@@ -95,7 +95,10 @@ pub fn describe(step: &Step, graph: &Graph) -> Result<Stateful, PlanError> {
                 return Err(step.invalid(format!("its timer {id:?} has no known time domain")));
             }
         };
-        timer_families.push(TimerFamily { id, event_time });
+        timer_families.push(TimerFamily {
+            id: id.clone(),
+            event_time,
+        });
     }
     let on_window_expiration = match payload.on_window_expiration_timer_family_spec.as_str() {
         "" => None,
@@ -114,6 +117,19 @@ pub fn describe(step: &Step, graph: &Graph) -> Result<Stateful, PlanError> {
         timer_families,
         on_window_expiration,
         allowed_lateness: windowing::allowed_lateness(step, graph)?,
+        unlistable_multimaps: unlistable_multimaps(&payload, graph),
         bare_windows: graph.has_java_window_type(step.input()),
     })
+}
+
+fn unlistable_multimaps(payload: &ParDoPayload, graph: &Graph) -> Vec<String> {
+    let states = payload.state_specs.iter();
+    let unlistable = states.filter(|(_, state)| {
+        let Some(Spec::MultimapSpec(map)) = &state.spec else {
+            return false;
+        };
+        let coders = graph.coders.closure(vec![map.value_coder_id.clone()]);
+        java::multimap_value_coder(&map.value_coder_id, coders).is_none()
+    });
+    unlistable.map(|(id, _)| id.clone()).collect()
 }

@@ -1,7 +1,9 @@
 //! DoFns with state and timers.
 
 use beam_model_rs::pipeline::state_spec::Spec;
-use beam_model_rs::pipeline::{OrderedListStateSpec, ParDoPayload, merge_status, time_domain};
+use beam_model_rs::pipeline::{
+    MultimapStateSpec, OrderedListStateSpec, ParDoPayload, merge_status, time_domain,
+};
 use beam_model_rs::urns::standard_p_transforms::primitives::ASSIGN_WINDOWS;
 use flare_coders::Coder;
 use flare_graph::NodeKind;
@@ -95,6 +97,32 @@ fn only_the_entries_of_ordered_lists_get_a_length() {
     assert_eq!(
         descriptor.coder(&list.element_coder_id),
         Coder::LengthPrefix(Coder::VarInt.into())
+    );
+}
+
+#[test]
+fn a_multimap_whose_values_cannot_be_counted_is_warned_of() {
+    let warnings = |value_coder: &str| {
+        let map = MultimapStateSpec {
+            key_coder_id: "other_pickle".to_owned(),
+            value_coder_id: value_coder.to_owned(),
+        };
+        let mut p = edited(|it| {
+            it.state_specs.entry("map".to_owned()).or_default().spec =
+                Some(Spec::MultimapSpec(map));
+        });
+        let java = p.components.coders.entry("java".to_owned()).or_default();
+        let java = java.spec.insert(Default::default());
+        java.urn = "beam:coders:javasdk:0.1".to_owned();
+        java.payload = include_bytes!("java/var_int_coder.bin")[..].into();
+        p.plan().warnings().concat()
+    };
+    assert_eq!(warnings("kv"), "");
+    assert_eq!(warnings("java"), "");
+    assert!(
+        warnings("kv_pickle").starts_with(
+            r#"Transform "count" must not call entries() on its multimap state "map""#
+        )
     );
 }
 
