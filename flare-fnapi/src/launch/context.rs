@@ -36,8 +36,9 @@ impl fmt::Debug for ClientContext {
 /// The job that workers are started for.
 pub struct JobContext {
     pub job_id: String,
-    /// The pipeline options, as workers should see them.
     pub options: prost_types::Struct,
+    /// Whether a side input may get new values while the job runs.
+    pub side_inputs_change: bool,
     /// `None` for a stock Beam client, whose workers run as the server does.
     pub client: Option<ClientContext>,
     /// Receives everything that the job's workers log or print.

@@ -19,6 +19,7 @@ use super::{
     java::JarCache,
     job::PoolPlan,
     options::Options,
+    python,
     runtime::{Inspector, Runtime},
     sizing::{Capacity, Hints, Size},
 };
@@ -84,7 +85,10 @@ impl WorkerHost {
             Some(client) => Surroundings::of_client(client),
             None => Surroundings::of_server()?,
         };
-        let options = Options(job.options);
+        let mut options = Options(job.options);
+        if job.side_inputs_change {
+            python::let_side_inputs_refresh(&mut options);
+        }
         let inspector = Inspector {
             surroundings: &surroundings,
             options: &options,

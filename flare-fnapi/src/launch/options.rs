@@ -12,7 +12,7 @@ impl Options {
         self.0.fields.get(&urn(name)).map(value_to_json)
     }
 
-    pub fn set(&mut self, name: &str, value: &str) {
+    pub fn set(&mut self, name: &str, value: impl Into<Value>) {
         self.0.fields.insert(urn(name), value.into());
     }
 
@@ -27,6 +27,12 @@ impl Options {
             let (key, value) = experiment.split_once('=').unwrap_or((experiment, ""));
             (key == name).then(|| value.to_owned())
         })
+    }
+
+    pub fn add_experiment(&mut self, name: &str) {
+        let others = self.strings("experiments").into_iter().flatten();
+        let all = others.map(Value::from).chain([name.into()]);
+        self.set("experiments", Vec::from_iter(all));
     }
 
     /// All options on one line, so that a worker that prints them prints one line to drop.
@@ -56,5 +62,18 @@ fn value_to_json(value: &Value) -> Json {
         Some(Kind::StringValue(text)) => text.as_str().into(),
         Some(Kind::ListValue(list)) => list.values.iter().map(value_to_json).collect(),
         Some(Kind::StructValue(object)) => struct_to_json(object),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_added_experiment_joins_the_others() {
+        let mut options = Options(Struct::default());
+        options.add_experiment("a=1");
+        options.add_experiment("b");
+        assert_eq!(options.strings("experiments").unwrap(), ["a=1", "b"]);
     }
 }

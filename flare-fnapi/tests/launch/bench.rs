@@ -123,6 +123,7 @@ impl Bench {
         let job = JobContext {
             job_id: job_id.into(),
             options: self.options.clone(),
+            side_inputs_change: false,
             client: self.client.clone(),
             log: Arc::new(move |line| log.send_modify(|lines| lines.push(line.text))),
         };

@@ -8,7 +8,6 @@ use std::time::Duration;
 use flare_fnapi::{JobContext, JobWorkers, WorkerPlan};
 use flare_graph::NodeKind;
 use futures::FutureExt;
-use prost_types::{Struct, Value, value::Kind};
 use tokio::sync::oneshot;
 
 use super::record::{Ending, State};
@@ -43,29 +42,12 @@ pub(super) async fn drive(jobs: Arc<Jobs>, job: Arc<Job>, run: oneshot::Receiver
     if !jobs.lifetime.is_stopping() {
         let tidied = blocking(move || {
             jobs.cache.evict()?;
-            Ok(jobs.archive.prune(|id| jobs.live.lock().contains_key(id))?)
+            jobs.archive.prune(|id| jobs.live.lock().contains_key(id))
         });
         if let Err(error) = tidied.await {
-            tracing::warn!("cannot remove old artifacts and logs: {error}");
+            tracing::warn!("cannot remove old artifacts and jobs: {error}");
         }
     }
-}
-
-/// Unless told not to, a Python DoFn keeps the first value it saw of a globally windowed side
-/// input for as long as its worker lives.
-fn worker_options(job: &Job) -> Struct {
-    let mut options = job.options.clone();
-    let mut kinds = job.plan.nodes.iter().map(|node| &node.kind);
-    if kinds.any(|kind| matches!(kind, NodeKind::SideInputView(_))) {
-        let name = "beam:option:experiments:v1";
-        let mut experiments = match options.fields.remove(name).and_then(|value| value.kind) {
-            Some(Kind::ListValue(list)) => list.values,
-            _ => Vec::new(),
-        };
-        experiments.push("disable_global_windowed_args_caching".into());
-        options.fields.insert(name.into(), Value::from(experiments));
-    }
-    options
 }
 
 impl Driver {
@@ -86,9 +68,11 @@ impl Driver {
     ) {
         let busy = self.jobs.lifetime.hold();
         let log = self.job.log.clone();
+        let mut kinds = self.job.plan.nodes.iter().map(|node| &node.kind);
         let context = JobContext {
             job_id: self.job.id.clone(),
-            options: worker_options(&self.job),
+            options: self.job.options.clone(),
+            side_inputs_change: kinds.any(|kind| matches!(kind, NodeKind::SideInputView(_))),
             client,
             log: Arc::new(move |line| log.relay(line)),
         };
@@ -143,6 +127,9 @@ impl Driver {
         tokio::fs::create_dir(self.jobs.archive.folder(&self.job.id)).await?;
         for notice in plan.notices() {
             self.job.log.say(Level::Info, notice);
+        }
+        for warning in self.job.plan.warnings() {
+            self.job.log.say(Level::Warning, warning);
         }
         Ok((plan, artifacts))
     }

@@ -116,6 +116,12 @@ pub(super) fn enable_state_cache(options: &mut Options) {
     }
 }
 
+/// Unless told not to, a Python DoFn keeps the first value it saw of a globally windowed side
+/// input for as long as its worker lives.
+pub(super) fn let_side_inputs_refresh(options: &mut Options) {
+    options.add_experiment("disable_global_windowed_args_caching");
+}
+
 /// What Beam's conventional staged names ask for.
 fn install_flag(artifact: &Artifact) -> Option<&'static str> {
     match artifact.name.to_str()? {
