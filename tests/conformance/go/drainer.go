@@ -14,13 +14,14 @@ import (
 // headStart lets the source begin to read, so that the drain has to interrupt it.
 const headStart = 3 * time.Second
 
-var submitted = regexp.MustCompile(`Submitted job: ([\w-]+)`)
+// Later lines may go astray, because a LOOPBACK worker takes over the program's logger.
+var prepared = regexp.MustCompile(`Prepared job with id: ([\w-]+)`)
 
 // drainer reads what a test prints, and drains the job that it submits.
 type drainer struct{ endpoint string }
 
 func (d drainer) Write(printed []byte) (int, error) {
-	match := submitted.FindSubmatch(printed)
+	match := prepared.FindSubmatch(printed)
 	if match == nil {
 		return len(printed), nil
 	}

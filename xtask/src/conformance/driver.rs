@@ -40,7 +40,8 @@ impl Sdk {
     /// `--quick` runs one test in this many. Neighbours test the same feature.
     pub fn quick_stride(self) -> usize {
         match self {
-            Sdk::Java => 5,
+            // This also steps over the few tests that take minutes.
+            Sdk::Java => 7,
             Sdk::Python => 4,
             Sdk::Go => 2,
         }
