@@ -13,6 +13,12 @@ pub enum LaunchError {
     /// A program that the workers need is missing, or is the wrong version.
     #[error("{0}")]
     Runtime(String),
+    /// One environment is refused, so that the caller can name a transform that uses it.
+    #[error("{cause}")]
+    Refused {
+        environment_id: String,
+        cause: Box<LaunchError>,
+    },
     /// The job would not fit even with no other job running.
     #[error(
         "the job's workers need {needed} of memory, but all workers together may use {limit}: \
@@ -34,6 +40,14 @@ pub enum LaunchError {
 }
 
 impl LaunchError {
+    /// For `map_err`: names the environment that an error is about.
+    pub(super) fn of(environment_id: &str) -> impl FnOnce(Self) -> Self {
+        move |cause| Self::Refused {
+            environment_id: environment_id.to_owned(),
+            cause: Box::new(cause),
+        }
+    }
+
     /// For `map_err`: names the path that an I/O error is about.
     pub(super) fn file(path: &Path) -> impl FnOnce(io::Error) -> Self {
         move |error| Self::File(format!("cannot use {}: {error}", path.display()))

@@ -98,7 +98,9 @@ impl WorkerHost {
         let mut runtimes = Vec::new();
         let mut wanted = Vec::new();
         for (environment, ids_by_hints) in group(environments)? {
-            let runtime = inspector.choose(environment).await?;
+            let mut ids = ids_by_hints.iter().flat_map(|(_, ids)| ids);
+            let refusal = LaunchError::of(ids.next().map_or("", String::as_str));
+            let runtime = inspector.choose(environment).await.map_err(refusal)?;
             let of_alternative = Hints::of(&runtime.environment)?;
             for (hints, ids) in ids_by_hints {
                 wanted.push((runtimes.len(), hints.or(of_alternative), ids));
@@ -164,7 +166,7 @@ type Group = (Environment, Vec<(Hints, Vec<String>)>);
 fn group(environments: BTreeMap<String, Environment>) -> Result<Vec<Group>, LaunchError> {
     let mut groups: Vec<Group> = Vec::new();
     for (id, mut environment) in environments {
-        let hints = Hints::of(&environment)?;
+        let hints = Hints::of(&environment).map_err(LaunchError::of(&id))?;
         environment.resource_hints.clear();
         entry(entry(&mut groups, environment), hints).push(id);
     }

@@ -5,7 +5,7 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
-use flare_fnapi::{JobContext, JobWorkers, WorkerPlan};
+use flare_fnapi::{JobContext, JobWorkers, LaunchError, WorkerPlan};
 use flare_graph::NodeKind;
 use futures::FutureExt;
 use tokio::sync::oneshot;
@@ -123,7 +123,8 @@ impl Driver {
             Some(staged) => staged,
             None => artifacts::unstaged(self.job.plan.environments.clone(), &self.job.options)?,
         };
-        let plan = self.jobs.host.prepare(context, environments).await?;
+        let plan = self.jobs.host.prepare(context, environments).await;
+        let plan = plan.map_err(|error| self.refusal(error))?;
         tokio::fs::create_dir(self.jobs.archive.folder(&self.job.id)).await?;
         for notice in plan.notices() {
             self.job.log.say(Level::Info, notice);
@@ -132,6 +133,27 @@ impl Driver {
             self.job.log.say(Level::Warning, warning);
         }
         Ok((plan, artifacts))
+    }
+
+    /// Users know an environment only by the transforms that run in it.
+    fn refusal(&self, error: LaunchError) -> Error {
+        let step = self
+            .job
+            .plan
+            .nodes
+            .iter()
+            .find_map(|node| match (&node.kind, &error) {
+                (NodeKind::Worker(stage), LaunchError::Refused { environment_id, .. })
+                    if stage.environment_id == *environment_id =>
+                {
+                    stage.steps.first()
+                }
+                _ => None,
+            });
+        match step {
+            Some(step) => Error::Refused(format!("transform {step:?} cannot run: {error}")),
+            None => error.into(),
+        }
     }
 
     /// Leaves the workers in `workers`, for stopping them must not delay the job's end.

@@ -105,6 +105,7 @@ async fn refusals_name_the_cause_and_leave_no_job() {
     let refusal = api.run(&id).await.unwrap_err();
     assert_eq!(refusal.code(), Code::FailedPrecondition);
     assert!(refusal.message().contains("test:mainframe:v1"), "{refusal}");
+    assert!(refusal.message().starts_with("transform \""), "{refusal}");
     assert_eq!(cause(&all(messages).await), refusal.message());
 
     for unknown in [&id, "", "no such job", &long_name] {
