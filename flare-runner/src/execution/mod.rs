@@ -5,6 +5,7 @@ mod context;
 mod driver;
 mod error;
 mod keys;
+mod lineage;
 mod metrics;
 mod nodes;
 mod paged_values;

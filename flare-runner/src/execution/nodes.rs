@@ -11,6 +11,7 @@ use flare_graph::{EdgeId, Node, NodeKind, Plan, WorkerStage};
 use super::context::{Bundle, Context, Effects};
 use super::error::{BundleError, ExecutionError};
 use super::keys::MAX_LANES;
+use super::lineage::{follows_timers, order_matters};
 use super::runner::RunnerNode;
 use super::worker::{Call, WorkerNode, WorkerPool};
 
@@ -120,43 +121,4 @@ fn stage_spec(plan: &Plan, node: &Node, intake: Intake, pool: PoolId, ordered: b
         bounded: node.bounded,
         ordered,
     }
-}
-
-/// For each node, whether it has timers or its main input comes from one that does.
-fn follows_timers(plan: &Plan) -> Vec<bool> {
-    let mut follows: Vec<bool> = Vec::new();
-    for node in &plan.nodes {
-        let has_timers = match &node.kind {
-            NodeKind::Worker(stage) => stage
-                .stateful
-                .iter()
-                .any(|dofn| !dofn.timer_families.is_empty()),
-            _ => false,
-        };
-        let mut producers = node.inputs.iter().map(|input| plan.edges[input.0].producer);
-        follows.push(has_timers || producers.any(|producer| follows[producer.0]));
-    }
-    follows
-}
-
-/// For each node, whether it lies on the way to one that can tell the order of a key's elements.
-fn order_matters(plan: &Plan) -> Vec<bool> {
-    let mut matters = vec![false; plan.nodes.len()];
-    for (index, node) in plan.nodes.iter().enumerate().rev() {
-        let notices_order = match &node.kind {
-            NodeKind::Worker(stage) if stage.splittable.is_some() => {
-                // The parts of a restriction are processed in no particular order.
-                matters[index] = false;
-                false
-            }
-            NodeKind::Worker(stage) => stage.stateful.is_some() || matters[index],
-            NodeKind::GroupByKey(_) => !node.bounded,
-            NodeKind::SideInputView(_) => true,
-            _ => matters[index],
-        };
-        for input in node.inputs.iter().filter(|_| notices_order) {
-            matters[plan.edges[input.0].producer.0] = true;
-        }
-    }
-    matters
 }
