@@ -39,7 +39,8 @@ class Attachment:
         assert self._process.stdout
         line = self._process.stdout.readline()
         if not line:
-            cause = self._process.communicate()[1].decode(errors="replace").strip()
+            cause = self._process.communicate()[1].decode(errors="replace")
+            cause = cause.strip().removeprefix("error: ")
             cause = cause or f"`flare attach` exited with status {self._process.returncode}"
             raise FlareError(f"Cannot start FlareDB: {cause}")
         server = json.loads(line)

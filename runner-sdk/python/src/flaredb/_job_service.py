@@ -25,6 +25,8 @@ class JobService:
     """A connection to a server's job port, which also stages artifacts."""
 
     def __init__(self, endpoint: str) -> None:
+        if "/" in endpoint or not endpoint.partition(":")[2]:
+            raise FlareError(f"--job_endpoint must be of the form HOST:PORT, not '{endpoint}'")
         self.endpoint = endpoint
         self._channel = grpc.insecure_channel(endpoint, _CHANNEL_OPTIONS)
         self._jobs = beam_job_api_pb2_grpc.JobServiceStub(self._channel)

@@ -13,6 +13,7 @@ from apache_beam.runners.runner import PipelineResult, PipelineState
 
 from flaredb._errors import FlareError
 from flaredb._job_service import JobService
+from flaredb._messages import Messages, without_harness_frames
 
 _LOGGER = logging.getLogger("flaredb")
 # The running jobs that cannot outlive this program.
@@ -115,13 +116,14 @@ class FlareResult(PipelineResult):
 
     def _read_events(self) -> str:
         """Logs the job's messages until it ends, and returns its final state."""
+        messages = Messages()
         for event in self._service.events(self._job_id):
             if event.HasField("message_response"):
                 message = event.message_response
                 level = portable_runner.MESSAGE_LOG_LEVELS[message.importance]
-                _LOGGER.log(level, "%s", message.message_text)
+                messages.show(level, message.message_text)
                 if level == logging.ERROR:
-                    self._last_error = message.message_text
+                    self._last_error = without_harness_frames(message.message_text)
                 continue
             state: str = portable_runner.PipelineResult.runner_api_state_to_pipeline_state(
                 event.state_response.state

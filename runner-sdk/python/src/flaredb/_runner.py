@@ -23,6 +23,7 @@ from flaredb._attach import Attachment
 from flaredb._client_context import client_context
 from flaredb._job_service import JobService
 from flaredb._result import FlareResult
+from flaredb._session import save_session
 
 
 class FlareRunner(PortableRunner):
@@ -55,7 +56,7 @@ class FlareRunner(PortableRunner):
             # machine reaches the same index itself.
             setup.requirements_cache = setup.requirements_cache or "skip"
         if pickler.is_currently_cloudpickle():
-            # With cloudpickle the session is only the coders and row types that were registered.
+            # With cloudpickle the session is small and safe to load, so it is on by default.
             # Beam has by now turned "not given" into False, so only the flags tell them apart.
             flags = sys.argv if options._flags is None else options._flags
             setup.save_main_session = "--no_save_main_session" not in flags
@@ -69,7 +70,7 @@ class FlareRunner(PortableRunner):
         attachment, self._attachment, self._building = self._attachment, None, False
         if self._session_file and pickler.is_currently_cloudpickle():
             # Beam saved the session before building the proto, which is what registers row types.
-            pickler.dump_session(self._session_file)
+            save_session(self._session_file)
         with ExitStack() as resources:
             loopback_pools = self.start_and_replace_loopback_environments(pipeline, options)
             for stop_pool in loopback_pools:
