@@ -162,7 +162,11 @@ public final class FlarePipelineResult implements PipelineResult {
         LOG.error("{}", text);
         break;
       case JOB_MESSAGE_WARNING:
-        LOG.warn("{}", text);
+        if (Warnings.isRepeated(text)) {
+          LOG.debug("{}", text);
+        } else {
+          LOG.warn("{}", Warnings.shorten(text));
+        }
         break;
       case JOB_MESSAGE_BASIC:
         LOG.info("{}", text);
