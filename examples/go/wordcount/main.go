@@ -77,6 +77,10 @@ func run() (err error) {
 	if err != nil {
 		return err
 	}
+	// textio.Read takes a pattern that matches nothing for an empty input.
+	if matches, _ := filepath.Glob(inputs); len(matches) == 0 {
+		return fmt.Errorf("no file matches %s", *input)
+	}
 	target, err := filepath.Abs(*output)
 	if err != nil {
 		return err
