@@ -6,7 +6,6 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, Result, bail};
 use beam_model_rs::job_management::{CancelJobRequest, DrainJobRequest, GetJobStateRequest};
 use bytesize::ByteSize;
-use clap::ValueEnum;
 use comfy_table::{Table, presets};
 use serde_json::json;
 
@@ -35,6 +34,10 @@ pub fn up(dir: &DataDir, settings: Settings) -> Result<()> {
         Some(server) if !server.embedded && server.settings == settings => {
             print(&format!("FlareDB is already up on {}", server.endpoint))
         }
+        Some(server) if !server.embedded => Err(DirectoryInUse(format!(
+            "{error}, which has other flags: to change them, run `flare down` first"
+        ))
+        .into()),
         _ => Err(error),
     }
 }
@@ -149,11 +152,15 @@ pub async fn graph(
     format: Option<GraphFormat>,
     output: Option<PathBuf>,
 ) -> Result<()> {
-    let by_extension = || GraphFormat::from_str(output.as_ref()?.extension()?.to_str()?, true).ok();
-    let format = match format.or_else(by_extension) {
-        Some(GraphFormat::Text) | None => Format::Text,
-        Some(GraphFormat::Dot) => Format::Dot,
-        Some(GraphFormat::Svg) => Format::Svg,
+    let extension = output.as_deref().and_then(Path::extension);
+    let extension = extension.unwrap_or_default().to_string_lossy();
+    let format = match (format, extension.to_lowercase().as_str()) {
+        (Some(GraphFormat::Dot), _) | (None, "dot") => Format::Dot,
+        (Some(GraphFormat::Svg), _) | (None, "svg") => Format::Svg,
+        (None, "png" | "jpg" | "jpeg" | "pdf") => {
+            bail!("cannot draw a .{extension} file: for a picture, use .svg")
+        }
+        _ => Format::Text,
     };
     let mut client = Client::running_or_embedded(dir, &args.target).await?;
     let job_id = client.find_job(&args.job).await?.id;

@@ -68,7 +68,7 @@ enum Command {
     Graph {
         #[command(flatten)]
         job: JobArgs,
-        /// [default: from the output file's extension, else text]
+        /// What to write [default: from the output file's extension, else text]
         #[arg(long, value_enum)]
         format: Option<GraphFormat>,
         /// Write to this file
