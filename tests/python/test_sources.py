@@ -185,7 +185,8 @@ def test_checkpoints_do_not_pile_up(start_server, start, seconds):
 
     disk, memory = peaks_until(seconds * 50)
     later_disk, later_memory = peaks_until(seconds * 100)
-    assert later_disk < disk + 8 * MIB
+    # The journal's log fills to about 64 MiB, and then starts again.
+    assert max(disk, later_disk) < 96 * MIB
     assert later_memory < memory + 32 * MIB
 
 
