@@ -91,7 +91,11 @@ impl<C: Copy> Lane<C> {
             || match self.intake {
                 Intake::Divided | Intake::Whole => has_rows,
                 Intake::Once => self.started == 0 && upstream == Timestamp::END,
-                Intake::Keyed { .. } => !self.is_busy() && (has_rows || self.is_due(now)),
+                Intake::Keyed { lanes, gathers } => {
+                    let is_full = self.pending.ready_rows() >= keyed_limit(MAX_BUNDLE_ROWS, lanes);
+                    let has_enough = !gathers || is_full || upstream == Timestamp::END;
+                    !self.is_busy() && (has_rows && has_enough || self.is_due(now))
+                }
                 Intake::Scripted => false,
             }
     }
@@ -111,7 +115,9 @@ impl<C: Copy> Lane<C> {
             // processing time, which is always passing, only takes turns with them.
             Intake::Keyed { .. } if self.event_is_due() => Vec::new(),
             Intake::Keyed { .. } if self.last_had_input && self.is_due(now) => Vec::new(),
-            Intake::Keyed { .. } => self.pending.take(MAX_BUNDLE_ROWS, MAX_BUNDLE_BYTES),
+            Intake::Keyed { lanes, .. } => self
+                .pending
+                .take(keyed_limit(MAX_BUNDLE_ROWS, lanes), MAX_BUNDLE_BYTES),
             _ => self.pending.take(u64::MAX, u64::MAX),
         };
         self.last_had_input = !input.is_empty();
@@ -140,4 +146,9 @@ impl<C: Copy> Lane<C> {
         let stirred = self.stirred && self.alarms.hold != Timestamp::END;
         self.event_is_due() || self.alarms.processing <= now || stirred
     }
+}
+
+/// A lane keeps only its share of the rows that it is given.
+fn keyed_limit(limit: u64, lanes: usize) -> u64 {
+    limit * lanes.max(1) as u64
 }

@@ -28,7 +28,7 @@ pub(crate) struct Stage<C> {
 impl<C: Copy> Stage<C> {
     pub fn new(spec: StageSpec) -> Self {
         let lanes = match spec.intake {
-            Intake::Keyed { lanes } => lanes.max(1),
+            Intake::Keyed { lanes, .. } => lanes.max(1),
             _ => 1,
         };
         Self {

@@ -148,6 +148,38 @@ impl Timers {
             .collect()
     }
 
+    /// The due event-time timers that follow `first`, a key's next, without a change of window or
+    /// family. A worker that minds what their callbacks set and clear can take them all at once.
+    pub fn due_after(
+        &self,
+        first: &TimerId,
+        clock: Clock,
+    ) -> impl Iterator<Item = (TimerId, Timer)> {
+        let family = |purpose: &Purpose| match purpose {
+            Purpose::User { family, .. } => Some(*family),
+            Purpose::Expiry => None,
+        };
+        let name = (first.window.clone(), first.purpose.clone());
+        let start = self.numbers.get(&first.key).and_then(|&key| {
+            let (turn, _) = self.by_name.get(&(key, name))?;
+            (turn.0 == Domain::EventTime && !turn.2).then_some((key, *turn))
+        });
+        let later = start.into_iter().flat_map(move |start| {
+            let due_until = (start.0, (Domain::EventTime, clock.input, false, 0));
+            self.by_turn.range(start..due_until.max(start)).skip(1)
+        });
+        later
+            .take_while(move |(_, (window, purpose))| {
+                *window == first.window && family(purpose) == family(&first.purpose)
+            })
+            .map(|(&(key, _), name)| {
+                (
+                    self.id(key, name),
+                    self.by_name[&(key, name.clone())].1.clone(),
+                )
+            })
+    }
+
     pub fn alarms(&self) -> Alarms {
         self.alarms.earliest()
     }

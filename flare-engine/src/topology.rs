@@ -44,7 +44,12 @@ pub enum Intake {
     Once,
     /// Every lane is given all of it, to pick out its own keys, and runs one bundle at a time.
     /// A lane whose alarms are due is given a bundle with no input.
-    Keyed { lanes: usize },
+    Keyed {
+        lanes: usize,
+        /// Whether a lane waits for a full bundle or the end of its input. A worker loads and
+        /// stores a key's state once for each bundle, so fewer bundles are less work.
+        gathers: bool,
+    },
     /// No bundles: the caller supplies outputs and watermarks.
     Scripted,
 }

@@ -3,7 +3,10 @@
 use flare_engine::*;
 
 const POOL: PoolId = PoolId(0);
-const KEYED: Intake = Intake::Keyed { lanes: 1 };
+const KEYED: Intake = Intake::Keyed {
+    lanes: 1,
+    gathers: false,
+};
 
 fn at(millis: i64) -> Timestamp {
     Timestamp::from_millis(millis)
@@ -134,7 +137,17 @@ fn ordered_outputs_wait_for_earlier_bundles_and_their_retries() {
 
 #[test]
 fn lanes_take_turns_at_a_slot() {
-    let mut job = Job::new(1, vec![stage(1, Intake::Keyed { lanes: 2 }, &[0])]);
+    let mut job = Job::new(
+        1,
+        vec![stage(
+            1,
+            Intake::Keyed {
+                lanes: 2,
+                gathers: false,
+            },
+            &[0],
+        )],
+    );
     let turns = [1, 2, 3].map(|time| {
         job.send(time);
         let bundle = job.run(0, Alarms::NONE);
@@ -283,4 +296,18 @@ fn a_bounded_watermark_jumps_from_the_start_to_the_end() {
         (Timestamp::END, Timestamp::START)
     );
     assert!(job.0.is_done());
+}
+
+#[test]
+fn a_lane_that_gathers_waits_for_the_end_of_its_input() {
+    let gathering = Intake::Keyed {
+        lanes: 1,
+        gathers: true,
+    };
+    let mut job = Job::new(1, vec![stage(1, gathering, &[0])]);
+    job.send(1);
+    job.send(2);
+    assert!(job.0.poll_bundle(at(0)).is_none());
+    job.0.handle_script(StageId(0), vec![], Timestamp::END);
+    assert_eq!(rows(&job.0.poll_bundle(at(0)).unwrap()), [1, 2]);
 }

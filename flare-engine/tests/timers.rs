@@ -122,3 +122,44 @@ fn a_window_lists_only_its_own_timers() {
     let listed: Vec<_> = listed.into_iter().map(|(id, _)| id).collect();
     assert_eq!(listed, ["a/w/", "a/w/x", "a/w"].map(id));
 }
+
+#[test]
+fn a_run_of_timers_ends_at_the_watermark_another_window_or_an_expiry() {
+    let run = |all: &[(&str, Domain, i64)], first| {
+        let clock = Clock {
+            input: at(10),
+            output: Timestamp::START,
+            now: at(10),
+        };
+        let (timers, first) = (timers(all), id(first));
+        timers
+            .due_after(&first, clock)
+            .map(|(id, _)| id)
+            .collect::<Vec<_>>()
+    };
+    let (x, y) = (("a/w/x", EventTime, 1), ("a/w/y", EventTime, 2));
+    let beyond = ("a/w/z", EventTime, 9);
+    assert_eq!(
+        run(&[x, y, beyond, ("b/w/x", EventTime, 3)], "a/w/x"),
+        [id("a/w/y"), id("a/w/z")]
+    );
+    assert_eq!(
+        run(&[x, y, ("a/w/z", EventTime, 10)], "a/w/x"),
+        [id("a/w/y")]
+    );
+    assert_eq!(
+        run(&[x, y, ("a/v/x", EventTime, 3), beyond], "a/w/x"),
+        [id("a/w/y")]
+    );
+    assert_eq!(
+        run(&[x, y, ("a/w", EventTime, 3), beyond], "a/w/x"),
+        [id("a/w/y")]
+    );
+    assert_eq!(
+        run(
+            &[("a/w/p", ProcessingTime, 1), ("a/w/q", ProcessingTime, 2)],
+            "a/w/p"
+        ),
+        []
+    );
+}

@@ -12,6 +12,7 @@ use flare_coders::wire::read_bytes;
 
 use crate::coders::Coders;
 
+pub const DO_FN: &str = "beam:dofn:javasdk:0.1";
 const WINDOW_FN: &str = "beam:window_fn:serialized_java:v1";
 const COMBINE_FN: &str = "beam:combinefn:javasdk:v1";
 const CONTEXT_CLASS: &[u8] =

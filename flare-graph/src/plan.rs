@@ -286,6 +286,9 @@ pub struct Stateful {
     pub timer_families: Vec<TimerFamily>,
     /// The index of the family to fire for each key as one of its windows expires.
     pub on_window_expiration: Option<usize>,
+    /// Whether the worker, given several of a key's timers at once, skips those that an earlier
+    /// callback changed and first fires those that it set earlier. Java's does.
+    pub orders_timers: bool,
     /// In milliseconds.
     pub allowed_lateness: i64,
     /// The ids of the multimaps whose values the runner cannot count, as listing entries takes.

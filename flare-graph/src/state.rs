@@ -116,6 +116,10 @@ pub fn describe(step: &Step, graph: &Graph) -> Result<Stateful, PlanError> {
         step_name: step.name.clone(),
         timer_families,
         on_window_expiration,
+        orders_timers: payload
+            .do_fn
+            .as_ref()
+            .is_some_and(|dofn| dofn.urn == java::DO_FN),
         allowed_lateness: windowing::allowed_lateness(step, graph)?,
         unlistable_multimaps: unlistable_multimaps(&payload, graph),
         bare_windows: graph.has_java_window_type(step.input()),

@@ -5,8 +5,10 @@ import sys
 import apache_beam as beam
 import grpc
 import pytest
+from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.portability.api import beam_job_api_pb2
-from apache_beam.transforms import environments, userstate, window
+from apache_beam.testing import test_stream
+from apache_beam.transforms import environments, trigger, userstate, window
 
 from flaredb import FlareError
 from support.server import job_api
@@ -36,6 +38,20 @@ def test_state_in_merging_windows(server):
         p.run()
     assert "refused" in str(refusal.value)
     assert "Culprit" in str(refusal.value)
+
+
+def test_a_side_input_that_a_stock_loopback_worker_would_never_refresh(server):
+    flags = [*server.flags("PortableRunner"), "--environment_type=LOOPBACK"]
+    p = beam.Pipeline(options=PipelineOptions(flags))
+    events = p | test_stream.TestStream().add_elements(["a"])
+    side = events | beam.WindowInto(
+        window.GlobalWindows(),
+        trigger=trigger.Repeatedly(trigger.AfterCount(1)),
+        accumulation_mode=trigger.AccumulationMode.DISCARDING,
+    )
+    events | beam.Map(lambda *both: both, beam.pvalue.AsList(side))
+    with pytest.raises(grpc.RpcError, match="first value of a side input"):
+        p.run()
 
 
 def read_a_missing_pcollection(transform, components):

@@ -16,9 +16,15 @@ const STAGES: [Intake; 6] = [
     Intake::Scripted,
     Intake::Divided,
     Intake::Divided,
-    Intake::Keyed { lanes: LANES },
+    Intake::Keyed {
+        lanes: LANES,
+        gathers: false,
+    },
     Intake::Divided,
-    Intake::Keyed { lanes: LANES },
+    Intake::Keyed {
+        lanes: LANES,
+        gathers: false,
+    },
 ];
 /// The one stage that may be split. The other stateless ones keep their order.
 const UNORDERED: usize = 1;

@@ -37,7 +37,7 @@ impl fmt::Debug for ClientContext {
 pub struct JobContext {
     pub job_id: String,
     pub options: prost_types::Struct,
-    /// Whether a side input may get new values while the job runs.
+    /// Whether a side input in the global window may get new values while the job runs.
     pub side_inputs_change: bool,
     /// `None` for a stock Beam client, whose workers run as the server does.
     pub client: Option<ClientContext>,

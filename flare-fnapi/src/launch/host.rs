@@ -100,7 +100,13 @@ impl WorkerHost {
         for (environment, ids_by_hints) in group(environments)? {
             let mut ids = ids_by_hints.iter().flat_map(|(_, ids)| ids);
             let refusal = LaunchError::of(ids.next().map_or("", String::as_str));
-            let runtime = inspector.choose(environment).await.map_err(refusal)?;
+            let runtime = inspector.choose(environment).await.and_then(|runtime| {
+                if is_stock_client && job.side_inputs_change {
+                    python::check_side_inputs_can_refresh(&runtime, &options)?;
+                }
+                Ok(runtime)
+            });
+            let runtime = runtime.map_err(refusal)?;
             let of_alternative = Hints::of(&runtime.environment)?;
             for (hints, ids) in ids_by_hints {
                 wanted.push((runtimes.len(), hints.or(of_alternative), ids));

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use flare_engine::{Failure, MAX_ATTEMPTS, PoolId, ProcessingTime, Scheduler, StageId, Timestamp};
 use flare_fnapi::{JobWorkers, LaunchError};
-use flare_graph::EdgeId;
+use flare_graph::{EdgeId, Node, NodeKind, WorkerStage};
 use flare_store::{CollectionId, Commit};
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
@@ -215,7 +215,7 @@ impl Driver {
     ) -> Result<(), ExecutionError> {
         let job = &self.context.job;
         job.metrics.fail(bundle.id.0);
-        let stage = format!("Stage '{}'", self.context.node(bundle).name);
+        let stage = describe(self.context.node(bundle));
         let cause = match error {
             // Only these are of a kind that another attempt may get past.
             BundleError::Worker(_) | BundleError::WorkerLost(_) => error.to_string(),
@@ -254,6 +254,16 @@ impl Driver {
             }
             side_inputs.free_old_windows(|reader| self.scheduler.watermark(StageId(reader.0)));
         }
+    }
+}
+
+/// Any of a stage's fused steps may be the one that failed, so it is not named by the first alone.
+fn describe(node: &Node) -> String {
+    match &node.kind {
+        NodeKind::Worker(WorkerStage { steps, .. }) if steps.len() > 1 => {
+            format!("Stage '{}' to '{}'", steps[0], steps[steps.len() - 1])
+        }
+        _ => format!("Stage '{}'", node.name),
     }
 }
 

@@ -1,6 +1,23 @@
-//! What a node has to do because of the nodes before and after it.
+//! What follows for a job and its nodes from the shape of the whole plan.
 
+use flare_coders::Coder;
+use flare_engine::Trigger;
 use flare_graph::{NodeKind, Plan};
+
+use super::windowing::strategy;
+
+pub fn has_refreshing_global_side_input(plan: &Plan) -> bool {
+    plan.nodes.iter().any(|node| {
+        let NodeKind::SideInputView(windowing) = &node.kind else {
+            return false;
+        };
+        let fires_only_at_the_end = matches!(
+            strategy(windowing).trigger,
+            Trigger::Default | Trigger::Never
+        );
+        plan.edges[node.outputs[0].0].coder.window == Coder::GlobalWindow && !fires_only_at_the_end
+    })
+}
 
 /// For each node, whether it has timers or its main input comes from one that does.
 pub fn follows_timers(plan: &Plan) -> Vec<bool> {

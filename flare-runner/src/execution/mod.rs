@@ -26,6 +26,7 @@ use flare_store::Store;
 use tokio_util::sync::CancellationToken;
 
 pub use error::ExecutionError;
+pub use lineage::has_refreshing_global_side_input;
 pub use metrics::JobMetrics;
 
 pub struct Execution {

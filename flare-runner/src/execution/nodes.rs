@@ -74,7 +74,10 @@ impl Nodes {
                 let slots = nodes.pools[pool].clone();
                 let lanes = slots.workers.slots().min(MAX_LANES);
                 let intake = match stage.stateful {
-                    Some(_) => Intake::Keyed { lanes },
+                    Some(_) => Intake::Keyed {
+                        lanes,
+                        gathers: node.bounded,
+                    },
                     None => Intake::Divided,
                 };
                 let node = WorkerNode::new(stage, slots, &workers.endpoint(), lanes, ordered);

@@ -15,7 +15,7 @@ use super::{Job, Jobs, RunRequest};
 use crate::admin::log_entry::Level;
 use crate::artifacts::{self, CachedArtifact, Staged};
 use crate::error::{Error, Result, blocking};
-use crate::execution::{Execution, Outcome};
+use crate::execution::{Execution, Outcome, has_refreshing_global_side_input};
 
 /// How long a prepared job waits to be run.
 const PREPARATION_LIFETIME: Duration = Duration::from_secs(60 * 60);
@@ -68,11 +68,10 @@ impl Driver {
     ) {
         let busy = self.jobs.lifetime.hold();
         let log = self.job.log.clone();
-        let mut kinds = self.job.plan.nodes.iter().map(|node| &node.kind);
         let context = JobContext {
             job_id: self.job.id.clone(),
             options: self.job.options.clone(),
-            side_inputs_change: kinds.any(|kind| matches!(kind, NodeKind::SideInputView(_))),
+            side_inputs_change: has_refreshing_global_side_input(&self.job.plan),
             client,
             log: Arc::new(move |line| log.relay(line)),
         };

@@ -10,7 +10,9 @@ use crate::job::Event;
 use crate::job::record::rfc3339;
 
 const WINDOW_MILLIS: u64 = 10_000;
-const LINES_PER_WINDOW: u32 = 200;
+/// What workers print counts as info, and may be the very output that the user is after.
+const INFOS_PER_WINDOW: u32 = 10_000;
+const WARNINGS_PER_WINDOW: u32 = 200;
 
 /// One subscriber's view of a job.
 #[derive(Default)]
@@ -57,15 +59,21 @@ impl Messages {
     }
 
     fn select(&mut self, entry: LogEntry) -> Option<(Importance, String)> {
-        let (importance, window) = match (entry.level(), &entry.worker) {
+        let (importance, window, limit) = match (entry.level(), &entry.worker) {
             (Level::Debug, _) => return None,
-            (Level::Info, _) => (Importance::JobMessageBasic, &mut self.infos),
+            (Level::Info, _) => (
+                Importance::JobMessageBasic,
+                &mut self.infos,
+                INFOS_PER_WINDOW,
+            ),
             // Java's client takes the first error for the job's cause and Python's the last, so
             // only the cause itself may be one.
             (Level::Error, None) => return Some((Importance::JobMessageError, entry.text)),
-            (Level::Warning | Level::Error, _) => {
-                (Importance::JobMessageWarning, &mut self.warnings)
-            }
+            (Level::Warning | Level::Error, _) => (
+                Importance::JobMessageWarning,
+                &mut self.warnings,
+                WARNINGS_PER_WINDOW,
+            ),
         };
         let Some(worker) = entry.worker else {
             return Some((importance, entry.text));
@@ -77,7 +85,7 @@ impl Messages {
             };
         }
         window.lines = window.lines.saturating_add(1);
-        let text = match window.lines.checked_sub(LINES_PER_WINDOW + 1) {
+        let text = match window.lines.checked_sub(limit + 1) {
             None => format!("[{worker}] {}", entry.text),
             Some(0) => format!(
                 "Workers are logging faster than is shown here: see `flare logs {}`.",
@@ -106,11 +114,11 @@ mod tests {
     fn a_flood_is_cut_short_without_hiding_warnings_or_the_runner() {
         let mut messages = Messages::new("id".into());
         let flood =
-            (0..1000).filter_map(|time| messages.select(line(time, Level::Info, Some("w"))));
+            (0..20_000).filter_map(|n| messages.select(line(n / 20, Level::Info, Some("w"))));
         let shown: Vec<_> = flood.map(|(_, text)| text).collect();
-        assert_eq!(shown.len(), 201);
-        assert_eq!(shown[199], "[w] text");
-        assert!(shown[200].contains("flare logs id"));
+        assert_eq!(shown.len(), 10_001);
+        assert_eq!(shown[9_999], "[w] text");
+        assert!(shown[10_000].contains("flare logs id"));
 
         let mut importance = |entry| messages.select(entry).map(|(importance, _)| importance);
         assert_eq!(importance(line(1000, Level::Debug, Some("w"))), None);

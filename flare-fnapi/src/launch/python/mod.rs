@@ -12,11 +12,12 @@ use super::{
     LaunchError,
     artifacts::Artifact,
     context::Surroundings,
+    environment::{Language, is_loopback},
     launcher::{Invocation, Setup},
     options::Options,
     output::Output,
     process::Process,
-    runtime::probe,
+    runtime::{Runtime, probe},
 };
 
 const WORKER_SCRIPT: &str = "flare_sdk_worker_main.py";
@@ -120,6 +121,22 @@ pub(super) fn enable_state_cache(options: &mut Options) {
 /// input for as long as its worker lives.
 pub(super) fn let_side_inputs_refresh(options: &mut Options) {
     options.add_experiment("disable_global_windowed_args_caching");
+}
+
+/// A LOOPBACK worker is given no options, and only FlareDB's own runner makes up for that.
+pub(super) fn check_side_inputs_can_refresh(
+    runtime: &Runtime,
+    options: &Options,
+) -> Result<(), LaunchError> {
+    let is_python = matches!(runtime.language, Some(Language::Python(_)));
+    if is_python && is_loopback(&runtime.environment, options) {
+        return Err(LaunchError::Runtime(
+            "Beam's LOOPBACK worker would keep the first value of a side input that refreshes: \
+             use --runner=flaredb.FlareRunner, or leave out --environment_type"
+                .into(),
+        ));
+    }
+    Ok(())
 }
 
 /// What Beam's conventional staged names ask for.

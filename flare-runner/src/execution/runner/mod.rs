@@ -107,10 +107,12 @@ impl RunnerNode {
             Self::TestStream => Intake::Scripted,
             Self::TriggeredGroups(groups) => Intake::Keyed {
                 lanes: groups.lanes(),
+                gathers: false,
             },
-            Self::SideView(_) | Self::SideGate(_) | Self::SortByTime(_) => {
-                Intake::Keyed { lanes: 1 }
-            }
+            Self::SideView(_) | Self::SideGate(_) | Self::SortByTime(_) => Intake::Keyed {
+                lanes: 1,
+                gathers: false,
+            },
         }
     }
 

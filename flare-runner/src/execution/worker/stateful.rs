@@ -1,6 +1,5 @@
 //! One lane of a stateful stage: picks its elements, fires its timers and expires its windows.
 
-use std::collections::HashSet;
 use std::sync::{Arc, Weak};
 
 use flare_coders::wire::{NO_FIRING_PANE, TimerRecord, TimerSetting};
@@ -8,11 +7,13 @@ use flare_coders::{Block, BlockBuilder, Coder};
 use flare_engine::{Alarms, Clock, Domain, Purpose, Timer, TimerId, Timers, Timestamp, Window};
 use flare_fnapi::Worker;
 use flare_graph::Stateful;
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::data::TimerBytes;
 use crate::execution::context::{Bundle, Context, time_of_day};
 use crate::execution::error::BundleError;
 use crate::execution::keys::rows_of_lane;
+use crate::execution::sort::Encoded;
 use crate::execution::user_state::BundleState;
 use crate::execution::windowing::decode_window;
 
@@ -51,25 +52,33 @@ impl Lane {
         }
         let window_coder = &context.input_coder(bundle).window;
         let mut work = Work::default();
+        let blocks: Vec<_> = context
+            .read(bundle.input.clone())
+            .collect::<Result<_, _>>()?;
+        let mut rows: Vec<_> = blocks
+            .iter()
+            .flat_map(|block| rows_of_lane(block, bundle.lane, lanes))
+            .collect();
+        // A worker is much faster when a key's elements come together. The sort keeps their order.
+        rows.sort_by_cached_key(|row| xxh3_64(row.key));
+
         let mut builder = BlockBuilder::default();
-        for block in context.read(bundle.input.clone()) {
-            let block = block?;
-            let mut seen = HashSet::new();
-            for row in rows_of_lane(&block, bundle.lane, lanes) {
-                let window = decode_window(window_coder, row.window)?;
-                if window.expiry(dofn.allowed_lateness) < bundle.clock.input {
-                    work.dropped_late += 1;
-                    continue;
-                }
-                // The global window's state goes when the job does.
-                let needs_expiry = window != Window::Global || dofn.on_window_expiration.is_some();
-                if needs_expiry && seen.insert((row.key, row.window)) {
-                    self.schedule_expiry(row.key, row.window, &window, dofn);
-                }
-                builder.push(row)?;
-                if builder.is_full() {
-                    work.blocks.push(builder.finish());
-                }
+        let mut previous = None;
+        for row in rows {
+            let window = decode_window(window_coder, row.window)?;
+            if window.expiry(dofn.allowed_lateness) < bundle.clock.input {
+                work.dropped_late += 1;
+                continue;
+            }
+            // The global window's state goes when the job does.
+            let needs_expiry = window != Window::Global || dofn.on_window_expiration.is_some();
+            let owner = Some((row.key, Encoded::new(row.window)));
+            if needs_expiry && std::mem::replace(&mut previous, owner) != owner {
+                self.schedule_expiry(row.key, row.window, &window, dofn);
+            }
+            builder.push(row)?;
+            if builder.is_full() {
+                work.blocks.push(builder.finish());
             }
         }
         work.blocks
@@ -138,7 +147,16 @@ impl Lane {
             clock.now = Timestamp::LAST;
         }
         let mut work = Work::default();
-        for (id, timer) in self.timers.due(clock, MAX_TIMERS_PER_BUNDLE) {
+        let firsts = self.timers.due(clock, MAX_TIMERS_PER_BUNDLE);
+        let more_per_key = match dofn.orders_timers {
+            true => MAX_TIMERS_PER_BUNDLE / firsts.len().max(1) - 1,
+            false => 0,
+        };
+        let runs = firsts.iter().flat_map(|first| {
+            let more = self.timers.due_after(&first.0, clock).take(more_per_key);
+            [first.clone()].into_iter().chain(more)
+        });
+        for (id, timer) in runs {
             let callback = match &id.purpose {
                 Purpose::User { family, tag } => Some((*family, &tag[..])),
                 Purpose::Expiry => dofn.on_window_expiration.map(|family| (family, NO_TAG)),
