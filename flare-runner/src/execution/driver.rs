@@ -13,7 +13,7 @@ use tokio::task::{JoinSet, block_in_place};
 use tokio_util::sync::CancellationToken;
 
 use super::collections::Collections;
-use super::context::{Bundle, Context, Effects, Update, time_of_day};
+use super::context::{Bundle, Context, Effects, Span, Update, time_of_day};
 use super::error::{BundleError, ExecutionError};
 use super::nodes::{Executor, Nodes, RUNNER_POOL, cores};
 use super::script::Script;
@@ -158,7 +158,16 @@ impl Driver {
         let context = self.context.clone();
         let executor = self.executors[bundle.stage.0].clone();
         self.tasks.spawn(async move {
+            let started = Instant::now();
             let result = executor.run(&context, &bundle).await;
+            tracing::debug!(
+                job = context.job.job_id,
+                stage = context.node(&bundle).name,
+                slot = bundle.slot,
+                rows = bundle.input.iter().map(Span::len).sum::<u64>(),
+                took = ?started.elapsed(),
+                "a bundle ended"
+            );
             Finished::Bundle(bundle, result)
         });
     }

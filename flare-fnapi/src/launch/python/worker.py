@@ -23,6 +23,11 @@ if __name__ == "__main__":
     logging.getLogger().addHandler(logging.NullHandler())
     threading.excepthook = report_thread_failure
 
+    import objsize
     from apache_beam.runners.worker import sdk_worker_main
+
+    # Beam weighs each cached state value without entering modules, yet by default objsize lists
+    # every module first, which takes longer than fetching the value did.
+    objsize.default_settings.exclude_modules_globals = False
 
     sdk_worker_main.main(sys.argv)
