@@ -40,6 +40,11 @@ impl Pool {
         self.size.slots
     }
 
+    /// How many may if they use state. At least [`Pool::slots`].
+    pub fn stateful_slots(&self) -> usize {
+        self.size.stateful_slots
+    }
+
     /// The worker for a slot, once it has connected. Cancel-safe.
     ///
     /// A worker that was lost is replaced. One that never connected is not: its error is final.

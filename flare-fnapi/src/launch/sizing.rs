@@ -100,6 +100,8 @@ pub(super) struct Size {
     pub workers: usize,
     /// Bundles that may run at once, over all the workers.
     pub slots: usize,
+    /// The same for bundles that use state.
+    pub stateful_slots: usize,
     /// Bytes reserved for each worker.
     pub worker_memory: u64,
 }
@@ -126,6 +128,7 @@ impl Size {
         Self {
             workers,
             slots: workers,
+            stateful_slots: workers,
             worker_memory,
         }
     }
@@ -138,9 +141,13 @@ impl Size {
             Parallelism::Processes => (cores, cores),
             Parallelism::None => (1, 1),
         };
+        // Such a bundle spends half its time waiting for its state, which another thread can use.
+        let has_spare_threads =
+            parallelism == Parallelism::Threads && hints.max_active_bundles.is_none();
         Self {
             workers,
             slots,
+            stateful_slots: if has_spare_threads { 2 * slots } else { slots },
             worker_memory: 0,
         }
     }

@@ -101,7 +101,7 @@ impl Driver {
             self.scheduler.handle_slot_ready(RUNNER_POOL, slot);
         }
         for (index, pool) in self.pools.iter().enumerate() {
-            for slot in 0..pool.workers.slots() {
+            for slot in 0..pool.slots {
                 let workers = pool.workers.clone();
                 self.tasks.spawn(async move {
                     Finished::Slot(PoolId(index), slot, workers.worker(slot).await.map(drop))

@@ -66,13 +66,23 @@ impl Nodes {
             let (executor, intake, pool) = if let NodeKind::Worker(stage) = &node.kind {
                 // An unbounded source may never leave its slot, so it has slots of its own.
                 let is_source = stage.splittable.as_ref().is_some_and(|dofn| dofn.unbounded);
-                let sharers = (&stage.environment_id, is_source.then_some(&node.name));
+                let pool_workers = pool_of(stage)?;
+                let slots = match stage.stateful {
+                    Some(_) => pool_workers.stateful_slots(),
+                    None => pool_workers.slots(),
+                };
+                let sharers = (
+                    &stage.environment_id,
+                    slots,
+                    is_source.then_some(&node.name),
+                );
                 let pool = *shared_pools.entry(sharers).or_insert(nodes.pools.len());
                 if pool == nodes.pools.len() {
-                    nodes.pools.push(Arc::new(WorkerPool::new(pool_of(stage)?)));
+                    nodes
+                        .pools
+                        .push(Arc::new(WorkerPool::new(pool_workers, slots)));
                 }
-                let slots = nodes.pools[pool].clone();
-                let lanes = slots.workers.slots().min(MAX_LANES);
+                let lanes = slots.min(MAX_LANES);
                 let intake = match stage.stateful {
                     Some(_) => Intake::Keyed {
                         lanes,
@@ -80,7 +90,13 @@ impl Nodes {
                     },
                     None => Intake::Divided,
                 };
-                let node = WorkerNode::new(stage, slots, &workers.endpoint(), lanes, ordered);
+                let node = WorkerNode::new(
+                    stage,
+                    nodes.pools[pool].clone(),
+                    &workers.endpoint(),
+                    lanes,
+                    ordered,
+                );
                 (Executor::Worker(Arc::new(node)), intake, PoolId(pool))
             } else {
                 let node = RunnerNode::new(node, follows_timers[index], call)?;

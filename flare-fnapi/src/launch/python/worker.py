@@ -27,7 +27,8 @@ if __name__ == "__main__":
     from apache_beam.runners.worker import sdk_worker_main
 
     # Beam weighs each cached state value without entering modules, yet by default objsize lists
-    # every module first, which takes longer than fetching the value did.
-    objsize.default_settings.exclude_modules_globals = False
+    # every module first, which takes longer than fetching the value did. Before 0.7 it does not.
+    if hasattr(objsize, "default_settings"):
+        objsize.default_settings.exclude_modules_globals = False
 
     sdk_worker_main.main(sys.argv)

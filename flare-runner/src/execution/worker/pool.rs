@@ -7,14 +7,16 @@ use flare_fnapi::Pool;
 
 pub struct WorkerPool {
     pub workers: Arc<Pool>,
+    pub slots: usize,
     /// Slots with nothing to run, which running bundles may split for.
     idle_slots: AtomicUsize,
 }
 
 impl WorkerPool {
-    pub fn new(workers: Arc<Pool>) -> Self {
+    pub fn new(workers: Arc<Pool>, slots: usize) -> Self {
         Self {
             workers,
+            slots,
             idle_slots: AtomicUsize::new(0),
         }
     }
