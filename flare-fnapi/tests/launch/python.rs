@@ -29,7 +29,7 @@ impl Venv {
             ("apache_beam/__init__.py", ""),
             ("apache_beam/version.py", "__version__ = '2.79.0'"),
             ("apache_beam/runners/worker/sdk_worker_main.py", &main),
-            ("objsize.py", ""),
+            ("objsize/__init__.py", ""),
             ("shared.py", "VERSION = 1"),
             (
                 "shared-1.dist-info/METADATA",
