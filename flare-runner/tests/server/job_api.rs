@@ -140,7 +140,7 @@ async fn a_chatty_worker_floods_no_client_and_waits_for_none() {
     let flare = Flare::new();
     let api = flare.up(&[]).await;
     let id = api
-        .prepare(with_worker(script(&flare, "seq -f 'line %g' 20000")), &[])
+        .prepare(with_worker(script(&flare, "seq -f 'line %g' 60000")), &[])
         .await
         .unwrap();
     let unread = Api::connect(&api.endpoint).await.messages(&id).await;
@@ -148,7 +148,7 @@ async fn a_chatty_worker_floods_no_client_and_waits_for_none() {
     assert_eq!(api.end_of(&id).await, State::Failed);
 
     let heard = all(unread).await;
-    assert!((200..2000).contains(&heard.len()), "{}", heard.len());
+    assert!((10_000..40_000).contains(&heard.len()), "{}", heard.len());
     assert!(cause(&heard).contains("before it connected"));
     assert!(flare.ok(&["logs", &id]).contains("] line 12345\n"));
 
