@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, Int64Array, RecordBatch};
 
-use crate::MAX_TIMESTAMP;
 use crate::error::{CoderError, Result};
 use crate::runs::Runs;
-use crate::wire::put_timestamp;
+use crate::wire::{NO_FIRING_PANE, put_timestamp};
+use crate::{MAX_TIMESTAMP, MIN_TIMESTAMP};
 
 const COLUMNS: [&str; 5] = ["key", "value", "timestamp", "window", "pane"];
 
@@ -24,6 +24,19 @@ pub struct Row<'a> {
     pub timestamp: i64,
     pub window: &'a [u8],
     pub pane: &'a [u8],
+}
+
+impl<'a> Row<'a> {
+    /// An element in the global window, at the beginning of time, that no trigger produced.
+    pub fn global(key: &'a [u8], value: &'a [u8]) -> Self {
+        Self {
+            key,
+            value,
+            timestamp: MIN_TIMESTAMP,
+            window: &[],
+            pane: NO_FIRING_PANE,
+        }
+    }
 }
 
 /// An immutable sequence of rows. Clones and slices share its memory.

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use crate::holds::Holds;
 use crate::pending::Pending;
 use crate::span::earliest_hold;
-use crate::{Alarms, Intake, Span, Timestamp};
+use crate::{Alarms, Intake, Span, Timestamp, timer_horizon};
 
 /// Bundles are bounded so that a DoFn which buffers until its bundle ends runs in flat memory,
 /// and a failure repeats little work.
@@ -136,13 +136,8 @@ impl<C: Copy> Lane<C> {
         self.alarms.event < self.input_watermark
     }
 
-    /// When the input has ended there is nothing left to wait for processing time for.
     fn is_due(&self, now: Timestamp) -> bool {
-        let now = if self.input_watermark == Timestamp::END {
-            Timestamp::LAST
-        } else {
-            now
-        };
+        let now = timer_horizon(self.input_watermark, now);
         let stirred = self.stirred && self.alarms.hold != Timestamp::END;
         self.event_is_due() || self.alarms.processing <= now || stirred
     }

@@ -22,7 +22,7 @@ pub use assignment::Assignment;
 pub use rebalance::{BundleProgress, Rebalancer, SplitReason, Splitting};
 pub use scheduler::{Bundle, BundleId, Effects, Failure, MAX_ATTEMPTS, Scheduler};
 pub use span::{Residual, Span};
-pub use time::{Clock, ProcessingTime, Timestamp};
+pub use time::{Clock, ProcessingTime, Timestamp, timer_horizon};
 pub use timers::{Domain, Purpose, Timer, TimerId, Timers};
 pub use topology::{EdgeId, Intake, PoolId, StageId, StageSpec};
 pub use windowing::*;

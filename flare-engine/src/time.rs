@@ -37,6 +37,16 @@ pub struct Clock {
     pub now: Timestamp,
 }
 
+/// The processing time up to which timers are due. Once the `input` watermark is at the end,
+/// there is nothing left to wait for the clock for.
+pub fn timer_horizon(input: Timestamp, now: Timestamp) -> Timestamp {
+    if input == Timestamp::END {
+        Timestamp::LAST
+    } else {
+        now
+    }
+}
+
 /// How processing time follows from the time of day.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ProcessingTime {
@@ -52,6 +62,13 @@ impl ProcessingTime {
             Self::Running(ahead) => time_of_day.plus(ahead),
             Self::Stopped(time) => time,
         }
+    }
+
+    /// By how many milliseconds it is ahead of `time_of_day`.
+    pub fn ahead_of(self, time_of_day: Timestamp) -> i64 {
+        self.at(time_of_day)
+            .millis()
+            .saturating_sub(time_of_day.millis())
     }
 
     /// The time of day at which processing time will be `time`.

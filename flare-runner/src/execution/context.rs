@@ -84,11 +84,11 @@ impl Context {
             })
     }
 
-    /// Starts a commit in which the bundle's lane consumes `input`.
-    pub fn begin_commit(&self, bundle: &Bundle, input: &[Span]) -> Commit {
+    /// Starts a commit in which the bundle's lane consumes its input.
+    pub fn begin_commit(&self, bundle: &Bundle) -> Commit {
         let reader = format!("{}#{}", self.node(bundle).name, bundle.lane);
         let mut commit = Commit::new(&self.job.job_id);
-        for span in input {
+        for span in &bundle.input {
             commit.consume(&reader, span.collection, span.rows.clone());
         }
         commit
@@ -98,11 +98,10 @@ impl Context {
     pub fn bundle_commit(
         &self,
         bundle: &Bundle,
-        input: &[Span],
         outputs: Vec<StagedBlock>,
         metrics: MetricSet,
     ) -> Commit {
-        let mut commit = self.begin_commit(bundle, input);
+        let mut commit = self.begin_commit(bundle);
         outputs.into_iter().for_each(|block| commit.append(block));
         self.job.metrics.commit(bundle.id.0, metrics, &mut commit);
         commit

@@ -2,7 +2,6 @@
 
 use std::collections::VecDeque;
 
-use flare_coders::wire::NO_FIRING_PANE;
 use flare_coders::{Coder, MAX_TIMESTAMP, Row};
 use flare_engine::{ProcessingTime, Scheduler, StageId, Timestamp};
 use flare_graph::{NodeKind, Plan, TestEvent};
@@ -63,10 +62,9 @@ impl Script {
         scheduler: &mut Scheduler<CollectionId>,
     ) -> Result<bool, BundleError> {
         let now = time_of_day();
-        let clock = scheduler.processing_time.at(now);
         let next = self.events.pop_front();
         let Some((stage, event)) = next.filter(|_| !context.job.drain.is_cancelled()) else {
-            let ahead = clock.millis().saturating_sub(now.millis());
+            let ahead = scheduler.processing_time.ahead_of(now);
             scheduler.processing_time = ProcessingTime::Running(ahead);
             for &stage in &self.stages {
                 scheduler.handle_script(stage, Vec::new(), Timestamp::END);
@@ -75,6 +73,7 @@ impl Script {
         };
         match event {
             TestEvent::AdvanceProcessingTime(millis) => {
+                let clock = scheduler.processing_time.at(now);
                 scheduler.processing_time = ProcessingTime::Stopped(clock.plus(millis));
             }
             TestEvent::Watermark(millis) if millis >= MAX_TIMESTAMP => {
@@ -108,11 +107,8 @@ async fn commit_elements(
             };
             let (key, value) = element.split_at(key_length);
             writer.push(Row {
-                key,
-                value,
                 timestamp: *timestamp,
-                window: &[],
-                pane: NO_FIRING_PANE,
+                ..Row::global(key, value)
             })?;
         }
         writer.finish()

@@ -1,7 +1,7 @@
 //! Writes groups as `KV<K, Iterable<V>>`, paging the values of those that are large.
 
-use flare_coders::wire::{NO_FIRING_PANE, put_bytes, put_varint};
-use flare_coders::{Coder, MIN_TIMESTAMP, Row};
+use flare_coders::wire::{put_bytes, put_varint};
+use flare_coders::{Coder, Row};
 use flare_graph::NodeId;
 use flare_store::Commit;
 
@@ -47,13 +47,10 @@ impl<'a> GroupWriter<'a> {
             && let Some(collection) = self.context.collections.auxiliary(self.node)
         {
             let start = || BlockWriter::new(&self.context.job.store, collection);
-            return self.paging.get_or_insert_with(start).push(Row {
-                key: &[],
-                value,
-                timestamp: MIN_TIMESTAMP,
-                window: &[],
-                pane: NO_FIRING_PANE,
-            });
+            return self
+                .paging
+                .get_or_insert_with(start)
+                .push(Row::global(&[], value));
         }
         self.inline_values.extend_from_slice(value);
         self.inline_count += 1;

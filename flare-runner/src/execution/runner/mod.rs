@@ -8,8 +8,7 @@ mod sort_by_time;
 mod sorted_groups;
 mod triggered_groups;
 
-use flare_coders::wire::NO_FIRING_PANE;
-use flare_coders::{MIN_TIMESTAMP, Row};
+use flare_coders::Row;
 use flare_engine::{Alarms, Intake, Merge, Strategy, Trigger};
 use flare_graph::{Merging, Node, NodeKind, WorkerStage};
 use flare_store::StagedBlock;
@@ -133,8 +132,7 @@ impl RunnerNode {
         };
         context.update(Update::Processed(bundle.id)).await?;
 
-        let mut commit =
-            context.bundle_commit(bundle, &bundle.input, produced.blocks, produced.metrics);
+        let mut commit = context.bundle_commit(bundle, produced.blocks, produced.metrics);
         if let Self::Forward = self {
             for span in &bundle.input {
                 commit.link(context.output(bundle), span.collection, span.rows.clone());
@@ -161,12 +159,6 @@ impl RunnerNode {
 /// One empty byte string, in the global window at the beginning of time.
 fn impulse(context: &Context, bundle: &Bundle) -> Result<Produced, BundleError> {
     let mut writer = BlockWriter::new(&context.job.store, context.output(bundle));
-    writer.push(Row {
-        key: &[],
-        value: &[0],
-        timestamp: MIN_TIMESTAMP,
-        window: &[],
-        pane: NO_FIRING_PANE,
-    })?;
+    writer.push(Row::global(&[], &[0]))?;
     Ok(writer.finish()?.into())
 }

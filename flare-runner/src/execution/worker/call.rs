@@ -6,8 +6,8 @@ use beam_model_rs::fn_execution::{
     ProcessBundleDescriptor, StateKey, state_request, state_response,
 };
 use beam_model_rs::pipeline::ApiServiceDescriptor;
-use flare_coders::wire::{NO_FIRING_PANE, put_bytes, read_bytes, read_iterable};
-use flare_coders::{BlockBuilder, Coder, CoderError, ElementCoder, MIN_TIMESTAMP, Row, Scanner};
+use flare_coders::wire::{put_bytes, read_bytes, read_iterable};
+use flare_coders::{BlockBuilder, Coder, CoderError, ElementCoder, Row, Scanner};
 use flare_engine::{MAX_ATTEMPTS, Window};
 use flare_fnapi::{BundleSpec, Pool, StateHandler, Worker, WorkerError};
 use flare_graph::WorkerStage;
@@ -96,13 +96,7 @@ impl Call {
             put_bytes(&mut key, &index.to_be_bytes());
             value.clear();
             encode(question, &mut value);
-            builder.push(Row {
-                key: &key,
-                value: &value,
-                timestamp: MIN_TIMESTAMP,
-                window: &[],
-                pane: NO_FIRING_PANE,
-            })?;
+            builder.push(Row::global(&key, &value))?;
         }
         let mut request = Vec::new();
         builder.finish().encode_into(&mut request);

@@ -143,7 +143,7 @@ async fn commit(
         &response.monitoring_infos,
         &job.plan,
     ));
-    let mut commit = context.bundle_commit(bundle, &bundle.input, processed.output.blocks, metrics);
+    let mut commit = context.bundle_commit(bundle, processed.output.blocks, metrics);
     if let Some(state) = state {
         state.write_to(&mut commit);
     }

@@ -199,7 +199,7 @@ impl<'a> Splitter<'a> {
             roots.extend(stage_residuals(context, bundle, &split.residual_roots)?);
 
             let node = context.node(bundle);
-            let commit = context.begin_commit(bundle, &bundle.input);
+            let commit = context.begin_commit(bundle);
             residuals = context.commit(node, commit, roots).await?.residuals;
             let primary = residuals.drain(..primaries).map(|root| root.span);
             self.assignment.replace(split_element, primary.collect());

@@ -4,7 +4,9 @@ use std::sync::{Arc, Weak};
 
 use flare_coders::wire::{NO_FIRING_PANE, TimerRecord, TimerSetting};
 use flare_coders::{Block, BlockBuilder, Coder};
-use flare_engine::{Alarms, Clock, Domain, Purpose, Timer, TimerId, Timers, Timestamp, Window};
+use flare_engine::{
+    Alarms, Clock, Domain, Purpose, Timer, TimerId, Timers, Timestamp, Window, timer_horizon,
+};
 use flare_fnapi::Worker;
 use flare_graph::Stateful;
 use xxhash_rust::xxh3::xxh3_64;
@@ -143,9 +145,7 @@ impl Lane {
     }
 
     fn due_timers(&self, mut clock: Clock, dofn: &Stateful) -> Work {
-        if clock.input == Timestamp::END {
-            clock.now = Timestamp::LAST;
-        }
+        clock.now = timer_horizon(clock.input, clock.now);
         let mut work = Work::default();
         let firsts = self.timers.due(clock, MAX_TIMERS_PER_BUNDLE);
         let more_per_key = match dofn.orders_timers {
@@ -194,13 +194,7 @@ impl Lane {
             ));
         };
         // Workers reckon processing time by the time of day, even when a TestStream owns the clock.
-        let now = time_of_day();
-        let ahead = context
-            .processing_time
-            .lock()
-            .at(now)
-            .millis()
-            .saturating_sub(now.millis());
+        let ahead = context.processing_time.lock().ahead_of(time_of_day());
         let (domain, ahead) = match dofn.timer_families[family].event_time {
             true => (Domain::EventTime, 0),
             false => (Domain::ProcessingTime, ahead),
